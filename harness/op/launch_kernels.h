@@ -1,0 +1,20 @@
+#pragma once
+
+#include "harness/op/element.h"
+
+/* Gathers a strided view into a contiguous tensor; one item per element. */
+OH_KERNEL(pack_strided, 2, const void *from; void *to; int64_t item_bytes; int rank;
+          int64_t dim[OH_MAX_RANK], stride[OH_MAX_RANK];) {
+    int64_t rest = i, at = 0;
+    for (int axis = a.rank - 1; axis >= 0; axis--) {
+        at += rest % a.dim[axis] * a.stride[axis];
+        rest /= a.dim[axis];
+    }
+    oh_move(a.to, i, a.from, at, a.item_bytes);
+}
+
+/* What is left of a matrix product over an empty axis. */
+OH_KERNEL(scale_rows, 1, float *matrix; int64_t columns, row_length; float factor;) {
+    float *item = &a.matrix[i / a.columns * a.row_length + i % a.columns];
+    *item = a.factor == 0 ? 0 : *item * a.factor;
+}

@@ -1,0 +1,1 @@
+/* OH_OP(name) registers oh_op_name. */
