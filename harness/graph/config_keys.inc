@@ -5,6 +5,9 @@
 {"MEMONGER_SHARE_ACTIVATIONS", FLAG, "False"},
 {"USE_NCCL", FLAG, "False"},
 {"OPHUNT.BACKBONES", COUNT, "1"},
+{"OPHUNT.INFERENCE", FLAG, "False"},
+{"OPHUNT.ANCHORS", INTEGER, "0"},     /* for each cell, as the net shows; 0: from the other keys */
+{"OPHUNT.BOX_CLASSES", INTEGER, "0"}, /* boxes that each RoI predicts, likewise */
 {"DATA_LOADER.BLOBS_QUEUE_CAPACITY", COUNT, "8"},
 {"MODEL.TYPE", STRING, ""},
 {"MODEL.CONV_BODY", STRING, ""},
@@ -16,6 +19,8 @@
 {"MODEL.RPN_ONLY", FLAG, "False"},
 {"MODEL.CASCADE_ON", FLAG, "False"},
 {"SOLVER.BASE_LR", NUMBER, "0.001"},
+{"SOLVER.LR_POLICY", STRING, "step"},
+{"SOLVER.LRS", TUPLE, "()"},
 {"SOLVER.WARM_UP_ITERS", INTEGER, "500"},
 {"SOLVER.WARM_UP_FACTOR", NUMBER, "0.333333333"},
 {"SOLVER.WARM_UP_METHOD", STRING, "linear"},
@@ -35,6 +40,7 @@
 {"TRAIN.FREEZE_CONV_BODY", FLAG, "False"},
 {"TRAIN.ASPECT_GROUPING", FLAG, "True"},
 {"TEST.SCALE", COUNT, "600"},
+{"TEST.SCALES", TUPLE, "()"}, /* TEST.SCALE's older name */
 {"TEST.MAX_SIZE", COUNT, "1000"},
 {"TEST.RPN_PRE_NMS_TOP_N", INTEGER, "12000"},
 {"TEST.RPN_POST_NMS_TOP_N", INTEGER, "2000"},
