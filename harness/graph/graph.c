@@ -20,6 +20,8 @@ oh_graph *oh_graph_new(void) {
 
 void oh_graph_free(oh_graph *graph) {
     if (!graph) return;
+    for (int i = 0; i < graph->files.count; i++) oh_file_close(&graph->files.items[i]);
+    free(graph->files.items);
     free(graph->blobs.items);
     free(graph->init.items);
     free(graph->nodes.items);
@@ -117,6 +119,7 @@ oh_node *oh_graph_add_node(oh_graph *graph, oh_nodes *list, const char *type, co
                            int input_count, const int *outputs, int output_count) {
     oh_node *node = oh_arena_alloc(&graph->arena, 1, sizeof *node);
     *node = (oh_node){
+        .id = graph->node_count++,
         .type = oh_arena_string(&graph->arena, type),
         .name = "",
         .engine = "",
@@ -132,6 +135,7 @@ oh_node *oh_graph_add_node(oh_graph *graph, oh_nodes *list, const char *type, co
 
 oh_node *oh_node_clone(oh_graph *graph, const oh_node *node) {
     oh_node *copy = oh_arena_copy(&graph->arena, node, sizeof *node);
+    copy->id = graph->node_count++;
     copy->inputs = copy_ids(graph, node->inputs, node->input_count, node->input_count);
     copy->outputs = copy_ids(graph, node->outputs, node->output_count, node->output_count);
     copy->holds = copy_ids(graph, node->holds, node->hold_count, node->hold_count);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "harness/base/alloc.h"
+#include "harness/base/file.h"
 #include "harness/base/map.h"
 #include "harness/graph/constant.h"
 
@@ -69,7 +70,6 @@ typedef struct {
 typedef enum {
     OH_NODE_BACKWARD = 1 << 0,
     OH_NODE_UPDATE = 1 << 1,        /* runs only in iterations that step the optimizer */
-    OH_NODE_ONCE = 1 << 2,          /* skipped while its first output exists */
     OH_NODE_IN_PLACE = 1 << 3,      /* output 0 takes over the memory of an input that dies here, if
                                        the operator allows it: PyTorch's relu_() and += */
     OH_NODE_KEEPS_TENSORS = 1 << 4, /* stores its outputs and last input on its autograd node */
@@ -77,6 +77,7 @@ typedef enum {
 } oh_node_flags;
 
 struct oh_node {
+    int id; /* unique in the graph, below its node_count */
     const char *type, *name, *engine; /* never NULL */
     const struct oh_op *op;           /* set by oh_registry_bind; NULL: unknown */
     int opset;                        /* OH_CAFFE2_OPSET, or the ONNX operator set */
@@ -108,6 +109,8 @@ typedef struct {
     int gpu;
     bool is_weight;  /* set once, not in every iteration */
     int64_t classes; /* stand-in integers lie in 0..classes-1; 0: all are zero */
+    bool batched;    /* axis 0 follows --batch */
+    int image_axis;  /* this axis and the next follow --scale; 0: none do */
 } oh_feed;
 
 typedef struct {
@@ -120,6 +123,8 @@ typedef struct {
     oh_nodes nodes; /* run in every iteration */
     OH_VECTOR(oh_feed) feeds;
     oh_blob_ids outputs;
+    int node_count;           /* ever made, in or out of a list */
+    OH_VECTOR(oh_file) files; /* that constants point into */
 } oh_graph;
 
 oh_graph *oh_graph_new(void);

@@ -1,0 +1,63 @@
+/* The storages of one GPU (or of the host), and the figures that they add up to. */
+#pragma once
+
+#include "harness/graph/graph.h"
+#include "harness/memory/pool.h"
+
+/* In bytes. docs/json.md defines the first five. */
+typedef struct {
+    int64_t live, tensor, allocated, reserved, device;
+    int64_t driver; /* the driver's model of our allocations: `device` without the context */
+} oh_usage;
+
+typedef struct {
+    int64_t bytes[OH_KIND_COUNT];
+} oh_split;
+
+typedef struct oh_ledger oh_ledger;
+
+/* Who asks for memory. */
+typedef struct {
+    oh_kind kind;
+    int blob;            /* or OH_NO_BLOB, for scratch */
+    const oh_node *node; /* or NULL, for a feed */
+    int iteration;
+} oh_owner;
+
+typedef struct oh_storage {
+    struct oh_storage *newer, *older;
+    oh_ledger *ledger;
+    oh_block *block;
+    int64_t bytes; /* as requested */
+    int references;
+    oh_owner owner;
+} oh_storage;
+
+/* Set `pool`, `place` and `context`, and zero the rest. */
+struct oh_ledger {
+    oh_pool pool;
+    int place;
+    int64_t context; /* assumed; on a real GPU, as last measured */
+    oh_storage *newest;
+    oh_split held;
+    int64_t tensor_bytes;
+    oh_usage peak;    /* since oh_ledger_restart_peak */
+    oh_split at_peak; /* when peak.tensor was reached */
+};
+
+/* The storage has one reference. `bytes` is positive. */
+oh_status oh_ledger_take(oh_ledger *ledger, int64_t bytes, oh_owner owner, oh_storage **storage,
+                         oh_error *err);
+/* Both accept NULL. Releasing sets the pointer to NULL. */
+oh_storage *oh_storage_share(oh_storage *storage);
+void oh_storage_release(oh_storage **storage);
+
+oh_usage oh_ledger_usage(const oh_ledger *ledger);
+void oh_ledger_restart_peak(oh_ledger *ledger);
+/* Reads the driver's own figure, where there is a driver. */
+oh_status oh_ledger_measure(oh_ledger *ledger, oh_error *err);
+/* Gives back everything, whatever its references. */
+void oh_ledger_close(oh_ledger *ledger);
+
+/* Raises each figure of `peak` to that of `usage`. */
+void oh_usage_raise(oh_usage *peak, const oh_usage *usage);

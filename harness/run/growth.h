@@ -1,0 +1,7 @@
+/* How memory moves from one iteration to the next, judged by the storages that exist. */
+#pragma once
+
+#include "harness/run/state.h"
+
+/* After the last iteration. `first` is the split at the first iteration's peak. */
+oh_growth oh_growth_of(const oh_runner *r, const oh_split *first);

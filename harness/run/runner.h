@@ -1,0 +1,21 @@
+/* The executor: one loop for every device and runtime. It never prints. */
+#pragma once
+
+#include "harness/run/settings.h"
+#include "harness/run/trace.h"
+
+typedef struct oh_runner oh_runner;
+
+/* Borrows all three. Failures and assumptions go to `trace`. */
+oh_runner *oh_runner_new(const oh_workload *workload, const oh_settings *settings, oh_trace *trace);
+/* Gives back all device memory. */
+void oh_runner_free(oh_runner *runner);
+
+/* Sets the weights and runs the init net. After any failure, only free the runner. */
+oh_status oh_runner_start(oh_runner *runner, oh_error *err);
+/* Feeds the inputs and runs each operator once. */
+oh_status oh_runner_iterate(oh_runner *runner, double scale, oh_error *err);
+
+/* A blob of a real run, copied to `arena`. Its dtype is OH_UNSET if it holds nothing. */
+oh_status oh_runner_read(oh_runner *runner, int blob, oh_arena *arena, oh_tensor *tensor,
+                         oh_error *err);

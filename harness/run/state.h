@@ -1,0 +1,143 @@
+/* The runner's insides, for the files of this folder. */
+#pragma once
+
+#include "harness/run/liveness.h"
+#include "harness/run/runner.h"
+
+/* A blob's current value. */
+typedef struct {
+    oh_tensor planned; /* owns `known`; has no `data` */
+    oh_tensor *actual; /* in a real run, where data made it smaller than planned; owns `known` */
+    oh_storage *storage;
+    int64_t offset; /* bytes into the storage */
+    int place;
+    int owner;          /* the blob that first had the storage */
+    int64_t held_bytes; /* of the storage, kept after it is released */
+} oh_slot;
+
+typedef OH_VECTOR(oh_storage *) oh_storages;
+
+/* What an operator object holds on to between calls. */
+typedef struct {
+    oh_storage *scratch[OH_MAX_SCRATCH];
+    oh_storages queued;
+} oh_node_memory;
+
+enum { OH_CUDNN_STATES = 4 };
+
+typedef struct {
+    oh_ledger ledger;
+    oh_storage *workspace[OH_CUDNN_STATES], *shared_columns;
+    oh_storage *blas_workspace[2]; /* PyTorch: for the forward thread and the backward thread */
+    int64_t last_row_bytes;
+} oh_place;
+
+/* The arrays of an oh_call, reused from one operator to the next. */
+typedef struct {
+    oh_call call;
+    oh_tensor *in, *out;
+    oh_output_plan *out_plan;
+    const oh_constant **given;
+    int capacity;
+} oh_frame;
+
+struct oh_runner {
+    const oh_workload *workload;
+    const oh_graph *graph;
+    const oh_settings *settings;
+    oh_trace *trace;
+    oh_error *err;
+    oh_env env;
+    bool real;
+    bool trains;
+
+    oh_place *places; /* the host first: see oh_place_of */
+    int gpu_count;
+    oh_slot *slots;
+    oh_node_memory **node_memory; /* by node id; made when first needed */
+    oh_liveness liveness;
+
+    int iteration; /* -1 during the init net */
+    int op;        /* the position of the running operator in its list */
+    bool scale_is_new;
+    bool freed_any; /* a blob was freed, so a later iteration may peak higher */
+    bool has_loss;
+    double loss;
+    oh_rows rows;
+
+    oh_arena call_arena;
+    oh_frame planned, actual;
+    oh_storages until_call_ends;
+    oh_storages until_graph_dies, of_previous_graph; /* PyTorch 0.3's column buffers */
+};
+
+static inline oh_place *oh_place_of(const oh_runner *r, int place) {
+    return &r->places[place - OH_HOST];
+}
+
+static inline oh_device *oh_device_of(const oh_runner *r, int place) {
+    return oh_place_of(r, place)->ledger.pool.driver.device;
+}
+
+static inline const oh_tensor *oh_slot_tensor(const oh_slot *slot) {
+    return slot->actual ? slot->actual : &slot->planned;
+}
+
+/* NULL if it has no memory. */
+static inline void *oh_slot_address(const oh_slot *slot) {
+    char *address = slot->storage ? slot->storage->block->address : NULL;
+    return address ? address + slot->offset : NULL;
+}
+
+/* slot.c */
+/* Copies the tensors, and their known values. `actual` may be NULL. */
+void oh_slot_describe(oh_slot *slot, const oh_tensor *planned, const oh_tensor *actual);
+/* Takes over a reference to `storage`, and drops the one that the slot had. */
+void oh_slot_store(oh_slot *slot, int blob, oh_storage *storage, int64_t offset, int place);
+void oh_slot_clear(oh_slot *slot);
+void oh_storages_release(oh_storages *storages);
+
+/* step.c: plans, binds and executes one operator. */
+oh_status oh_step(oh_runner *r, const oh_node *node);
+/* Refuses negative and overflowing sizes. */
+oh_status oh_check_size(oh_runner *r, const oh_tensor *tensor, int blob);
+
+/* branch.c */
+oh_status oh_step_branch(oh_runner *r, const oh_node *node);
+
+/* fold.c: sets `known` in the outputs that follow from known inputs. */
+oh_status oh_fold(oh_call *c);
+bool oh_is_small(const oh_tensor *tensor);
+
+/* bind.c: the runtimes' rules for taking and giving back memory. */
+typedef struct {
+    oh_storage *storage; /* one reference; or NULL */
+    int64_t offset;
+    int place;
+    bool folded; /* on the host, with its known values */
+} oh_binding;
+
+/* On running out of memory, records the failure. */
+oh_status oh_take(oh_runner *r, int place, int64_t bytes, oh_owner owner, oh_storage **storage);
+/* Memory for a new value of `blob`, whose old one is no longer needed. */
+oh_status oh_bind_blob(oh_runner *r, const oh_node *node, int blob, int64_t bytes, oh_binding *to);
+oh_status oh_bind_outputs(oh_runner *r, const oh_call *planned, const oh_call *actual,
+                          oh_binding *bindings);
+
+/* scratch.c */
+oh_status oh_bind_scratch(oh_runner *r, const oh_call *planned, oh_call *actual);
+void oh_release_node_memory(oh_runner *r, const oh_node *node);
+
+/* execute.c: moves inputs to the operator's device, runs it, and moves its outputs back. */
+oh_status oh_execute(oh_runner *r, oh_call *c, const oh_binding *bindings);
+
+/* feed.c */
+oh_status oh_feed_blob(oh_runner *r, const oh_feed *feed);
+/* Writes a constant, or seeded stand-in values if it has none, to a device. */
+oh_status oh_write_values(oh_device *device, void *address, const oh_constant *values,
+                          const oh_feed *feed, uint64_t seed, oh_error *err);
+
+/* record.c */
+void oh_record_row(oh_runner *r, const oh_node *node, int output);
+void oh_record_failure(oh_runner *r, int place, int64_t bytes, oh_owner asker);
+void oh_record_blobs(const oh_runner *r);
