@@ -105,6 +105,16 @@ char *oh_arena_printf(oh_arena *arena, const char *format, ...) {
     return text;
 }
 
+void oh_arena_reset(oh_arena *arena) {
+    if (!arena->next || arena->chunks->next) {
+        oh_arena_free(arena);
+        return;
+    }
+    memset(arena->chunks->bytes, 0, CHUNK_BYTES - arena->left);
+    arena->next = arena->chunks->bytes;
+    arena->left = CHUNK_BYTES;
+}
+
 void oh_arena_free(oh_arena *arena) {
     while (arena->chunks) {
         struct oh_arena_chunk *next = arena->chunks->next;

@@ -45,4 +45,6 @@ void *oh_arena_copy(oh_arena *arena, const void *from, size_t bytes)
     __attribute__((returns_nonnull));
 char *oh_arena_string(oh_arena *arena, const char *text) __attribute__((returns_nonnull));
 char *oh_arena_printf(oh_arena *arena, const char *format, ...) OH_PRINTF(2, 3);
+/* Ends the life of every block, but keeps room for the next ones. */
+void oh_arena_reset(oh_arena *arena);
 void oh_arena_free(oh_arena *arena);

@@ -142,6 +142,7 @@ typedef struct oh_op {
     unsigned flags;         /* oh_op_flags */
     uint32_t state_inputs;  /* bit i: input i is optimizer state */
     uint32_t buffer_inputs; /* bit i: input i never trains (running statistics) */
+    int variant;            /* tells apart operators that share a plan and a run */
 
     /* Checks inputs and arguments, and sets each output's type and shape. Sees no `data`. Where
      * a size depends on data, it plans an upper bound. */
@@ -179,6 +180,10 @@ static inline int64_t oh_tensor_bytes(const oh_tensor *tensor) {
 /* Whether the node asks for output `index`. */
 static inline bool oh_wants_output(const oh_call *c, int index) {
     return index < c->out_count && c->node->outputs[index] != OH_NO_BLOB;
+}
+
+static inline int oh_variant(const oh_call *c) {
+    return c->node->op->variant;
 }
 
 static inline bool oh_is_onnx(const oh_call *c) {

@@ -1,6 +1,5 @@
 #include "harness/device/devices.h"
 #include "harness/op/launch.h"
-#include "harness/op/random.h"
 #include "harness/run/state.h"
 
 static bool share_memory(const oh_device *a, const oh_device *b) {

@@ -1,0 +1,226 @@
+/* Reductions along axes. */
+#include "ops/math/broadcast.h"
+#include "ops/math/reduce_kernels.h"
+#include "ops/tensor/common.h"
+
+/* A variant is a reduce_function plus one of these ways to name the axes. */
+enum { FUNCTIONS = 15, LISTED = 0, BACK = 16, FRONT = 32, EVERY = 48, ONE = 64 };
+
+typedef struct {
+    reduce_function function;
+    unsigned axes;
+    oh_shape full, kept, result; /* `kept` has ones where `result` may have no axis */
+} reduction;
+
+static oh_status find_axes(oh_call *c, int axes_input, int rank, unsigned *axes) {
+    const int naming = oh_variant(c) & ~FUNCTIONS;
+    const int64_t count = oh_node_int(c->node, "num_reduce_dim", 1);
+    oh_int_list list = {0};
+    if (naming == BACK || naming == FRONT) {
+        if (count < 0 || count > rank)
+            return oh_plan_fail(c, "num_reduce_dim must be 0 to %d, the input's rank", rank);
+        *axes = ((1u << count) - 1) << (naming == BACK ? rank - count : 0);
+        return OH_OK;
+    }
+    if (naming == ONE) {
+        list = (oh_int_list){true, 1, {oh_is_onnx(c) ? 0 : -1}};
+        OH_TRY(oh_read_int(c, axes_input, "axis", &list.item[0]));
+    }
+    if (naming == LISTED) OH_TRY(oh_read_int_list(c, axes_input, "axes", OH_MAX_RANK, &list));
+    OH_TRY(oh_check_axes(c, &list, rank));
+    *axes = list.count || oh_node_int(c->node, "noop_with_empty_axes", 0) ? 0 : OH_ALL_AXES;
+    for (int i = 0; i < list.count; i++) *axes |= 1u << list.item[i];
+    return OH_OK;
+}
+
+static oh_status plan_reduction(oh_call *c, int input, int axes_input) {
+    reduction *r = oh_plan_state(c, sizeof *r);
+    const int naming = oh_variant(c) & ~FUNCTIONS;
+    r->function = oh_node_int(c->node, "average", 0) ? REDUCE_MEAN : oh_variant(c) & FUNCTIONS;
+    r->full = r->kept = c->in[input].shape;
+    OH_TRY(find_axes(c, axes_input, r->full.rank, &r->axes));
+    const bool keeps = (naming == LISTED || naming == ONE) && oh_node_int(c->node, "keepdims", 1);
+    for (int axis = 0; axis < r->full.rank; axis++) {
+        if (r->axes >> axis & 1) r->kept.dim[axis] = 1;
+        if (keeps || !(r->axes >> axis & 1)) r->result.dim[r->result.rank++] = r->kept.dim[axis];
+    }
+    return OH_OK;
+}
+
+static math_walk walk_of(const reduction *r, bool summed) {
+    return oh_walk_over(&r->full, summed ? r->axes : ~r->axes, &r->full, NULL, NULL);
+}
+
+static oh_status reduce_plan(oh_call *c) {
+    OH_TRY(plan_reduction(c, 0, 1));
+    const reduction *r = c->state;
+    const bool position = r->function >= REDUCE_ARG_MAX;
+    if (position && !oh_tensor_count(&c->in[0]) && oh_shape_count(&r->result))
+        return oh_plan_fail(c, "the axis is empty, so it has no extreme");
+    oh_plan_output(c, 0, position ? OH_I64 : c->in[0].dtype, r->result);
+    return OH_OK;
+}
+
+static void reduce_run(oh_call *c) {
+    const reduction *r = c->state;
+    const math_walk kept = walk_of(r, false), summed = walk_of(r, true);
+    if (r->function >= REDUCE_ARG_MAX)
+        OH_LAUNCH_COSTLY(c, reduce_position, kept.count, summed.count, .x = c->in[0].data,
+                         .y = c->out[0].data, .dtype = c->in[0].dtype,
+                         .largest = r->function == REDUCE_ARG_MAX,
+                         .last = oh_node_int(c->node, "select_last_index", 0), .kept = kept,
+                         .summed = summed);
+    else
+        OH_LAUNCH_COSTLY(c, reduce, kept.count, 4 * summed.count + 1, .x = c->in[0].data,
+                         .y = c->out[0].data, .dtype = c->in[0].dtype, .function = r->function,
+                         .kept = kept, .summed = summed);
+}
+
+/* Inputs are dY, X, Y and the axes, except that SumElementsGradient has X first. */
+static int dy_input(const oh_call *c) {
+    return (oh_variant(c) & ~FUNCTIONS) == EVERY;
+}
+
+static oh_status gradient_plan(oh_call *c) {
+    const int dy = dy_input(c), x = !dy;
+    OH_TRY(plan_reduction(c, x, 3));
+    const reduction *r = c->state;
+    OH_TRY(oh_expect_count(c, dy, "the gradient", oh_shape_count(&r->result)));
+    OH_TRY(oh_expect_dtype(c, dy, "the gradient", c->in[x].dtype));
+    if (oh_is_set(&c->in[2]) || r->function > REDUCE_MEAN) {
+        OH_TRY(oh_expect_count(c, 2, "the result", oh_shape_count(&r->result)));
+        OH_TRY(oh_expect_dtype(c, 2, "the result", c->in[x].dtype));
+    }
+    oh_plan_like(c, 0, x);
+    return OH_OK;
+}
+
+static void gradient_run(oh_call *c) {
+    const reduction *r = c->state;
+    OH_LAUNCH(c, reduce_gradient, oh_tensor_count(&c->out[0]), .x = c->in[!dy_input(c)].data,
+              .y = c->in[2].data, .dy = c->in[dy_input(c)].data, .dx = c->out[0].data,
+              .dtype = c->out[0].dtype, .function = r->function, .summed = walk_of(r, true).count,
+              .walk = oh_walk_over(&r->full, OH_ALL_AXES, &r->kept, NULL, NULL));
+}
+
+#define FORWARD_OP(id, type, kind, dialect, arguments, recipe, sentence)                           \
+    const oh_op oh_op_##id = {.name = type,                                                        \
+                              .doc = sentence,                                                     \
+                              .dialects = OH_IN_##dialect,                                         \
+                              OH_INPUTS(1, ((kind) & ~FUNCTIONS) == LISTED ? 2 : 1),               \
+                              OH_OUTPUTS(1, 1),                                                    \
+                              .args = arguments,                                                   \
+                              .variant = kind,                                                     \
+                              .plan = reduce_plan,                                                 \
+                              .run = reduce_run,                                                   \
+                              .gradient = recipe,                                                  \
+                              OH_CASES(id##_cases)}
+#define REDUCE_OP(id, type, kind, dialect, arguments, reads, sentence)                             \
+    FORWARD_OP(id, type, kind, dialect, arguments, type "Gradient(" reads ") -> D0", sentence);    \
+    const oh_op oh_op_##id##_gradient = {.name = type "Gradient",                                  \
+                                         .doc = "The gradient of " type ".",                       \
+                                         .dialects = OH_IN_##dialect,                              \
+                                         OH_INPUTS(2, 4),                                          \
+                                         OH_OUTPUTS(1, 1),                                         \
+                                         .args = arguments,                                        \
+                                         .variant = kind,                                          \
+                                         .plan = gradient_plan,                                    \
+                                         .run = gradient_run}
+#define SHAPE_ALONE "G0 S0 _ I1"
+#define VALUES "G0 I0 O0 I1"
+#define LISTED_OP(id, type, function, reads, what, result)                                         \
+    static const oh_case id##_cases[] = {                                                          \
+        {"rows", "axes=[1] keepdims=0", .in = {"2x2 = 3 4 1 2"}, .out = {"2 = " result}},          \
+        {"axes as an input", .in = {"2x1x2 = 3 4 1 2", "2:int64 = -1 1"},                          \
+         .out = {"2x1x1 = " result}, .opset = 18}};                                                \
+    REDUCE_OP(id, type, REDUCE_##function, BOTH,                                                   \
+              "axes keepdims noop_with_empty_axes allow_broadcast_fastpath", reads,                \
+              what " along the given axes.")
+#define END_OP(id, type, kind, reads, sentence, result)                                            \
+    static const oh_case id##_cases[] = {                                                          \
+        {"one axis", .in = {"2x2 = 3 4 1 2"}, .out = {"2 = " result}}};                            \
+    REDUCE_OP(id, type, kind, CAFFE2, "num_reduce_dim", reads, sentence)
+
+LISTED_OP(reduce_sum, "ReduceSum", SUM, SHAPE_ALONE, "The sum", "7 3");
+LISTED_OP(reduce_mean, "ReduceMean", MEAN, SHAPE_ALONE, "The mean", "3.5 1.5");
+LISTED_OP(reduce_max, "ReduceMax", MAX, VALUES, "The maximum", "4 2");
+LISTED_OP(reduce_min, "ReduceMin", MIN, VALUES, "The minimum", "3 1");
+LISTED_OP(reduce_prod, "ReduceProd", PROD, VALUES, "The product", "12 2");
+LISTED_OP(reduce_l1, "ReduceL1", L1, VALUES, "The sum of magnitudes", "7 3");
+LISTED_OP(reduce_l2, "ReduceL2", L2, VALUES, "The Euclidean norm", "5 2.236068");
+LISTED_OP(reduce_log_sum, "ReduceLogSum", LOG_SUM, VALUES, "log(sum(X))", "1.94591 1.098612");
+LISTED_OP(reduce_log_sum_exp, "ReduceLogSumExp", LOG_SUM_EXP, VALUES, "log(sum(exp(X)))",
+          "4.313262 2.313262");
+LISTED_OP(reduce_sum_square, "ReduceSumSquare", SUM_SQUARE, VALUES, "The sum of squares", "25 5");
+
+END_OP(reduce_back_sum, "ReduceBackSum", REDUCE_SUM + BACK, SHAPE_ALONE,
+       "The sum along the last axes.", "7 3");
+END_OP(reduce_back_mean, "ReduceBackMean", REDUCE_MEAN + BACK, SHAPE_ALONE,
+       "The mean along the last axes.", "3.5 1.5");
+END_OP(reduce_back_max, "ReduceBackMax", REDUCE_MAX + BACK, VALUES,
+       "The maximum along the last axes.", "4 2");
+END_OP(reduce_front_sum, "ReduceFrontSum", REDUCE_SUM + FRONT, SHAPE_ALONE,
+       "The sum along the first axes.", "4 6");
+END_OP(reduce_front_mean, "ReduceFrontMean", REDUCE_MEAN + FRONT, SHAPE_ALONE,
+       "The mean along the first axes.", "2 3");
+END_OP(reduce_front_max, "ReduceFrontMax", REDUCE_MAX + FRONT, VALUES,
+       "The maximum along the first axes.", "3 4");
+
+static const oh_case sum_elements_cases[] = {
+    {"sum", .in = {"2x2 = 3 4 1 2"}, .out = {"scalar = 10"}},
+    {"average", "average=1", .in = {"2x2 = 3 4 1 2"}, .out = {"scalar = 2.5"}},
+};
+REDUCE_OP(sum_elements, "SumElements", REDUCE_SUM + EVERY, CAFFE2, "average", "S0 G0",
+          "The sum or mean of all elements.");
+
+static const oh_case arg_max_cases[] = {
+    {"first of a tie", .in = {"1x3 = 5 1 5"}, .out = {"1x1:int64 = 0"}},
+    {"last of a tie", "select_last_index=1", .in = {"3 = 5 1 5"}, .out = {"1:int64 = 2"},
+     .opset = 13},
+};
+FORWARD_OP(arg_max, "ArgMax", REDUCE_ARG_MAX + ONE, BOTH, "axis keepdims select_last_index",
+           OH_NO_GRADIENT, "Where the maximum is along an axis.");
+static const oh_case arg_min_cases[] = {
+    {"rows", "keepdims=0", .in = {"1x3 = 5 1 5"}, .out = {"1:int64 = 1"}},
+};
+FORWARD_OP(arg_min, "ArgMin", REDUCE_ARG_MIN + ONE, BOTH, "axis keepdims select_last_index",
+           OH_NO_GRADIENT, "Where the minimum is along an axis.");
+
+static oh_status cum_sum_plan(oh_call *c) {
+    OH_TRY(plan_reduction(c, 0, 1));
+    return oh_plan_like_input(c);
+}
+
+static void cum_sum_run(oh_call *c) {
+    const math_walk kept = walk_of(c->state, false), summed = walk_of(c->state, true);
+    OH_LAUNCH_COSTLY(c, running_sum, kept.count, summed.count + 1, .x = c->in[0].data,
+                     .y = c->out[0].data, .dtype = c->in[0].dtype,
+                     .exclusive = oh_node_int(c->node, "exclusive", 0),
+                     .reverse = oh_node_int(c->node, "reverse", 0), .kept = kept, .summed = summed);
+}
+
+static oh_status derive_cum_sum(oh_grad *g) {
+    oh_node_set_int(g->graph, oh_grad_emit(g, "CumSum(G0 I1) -> D0"), "reverse",
+                    !oh_node_int(g->node, "reverse", 0));
+    return OH_OK;
+}
+
+static const oh_case cum_sum_cases[] = {
+    {"forwards", .in = {"3 = 1 2 3", "scalar:int64 = 0"}, .out = {"3 = 1 3 6"}},
+    {"exclusive, backwards", "exclusive=1 reverse=1", .in = {"3 = 1 2 3", "scalar:int64 = 0"},
+     .out = {"3 = 5 3 0"}},
+};
+
+const oh_op oh_op_cum_sum = {
+    .name = "CumSum",
+    .doc = "Running sums along an axis.",
+    .dialects = OH_IN_ONNX,
+    OH_INPUTS(2, 2),
+    OH_OUTPUTS(1, 1),
+    .args = "exclusive reverse",
+    .variant = ONE,
+    .plan = cum_sum_plan,
+    .run = cum_sum_run,
+    .derive = derive_cum_sum,
+    OH_CASES(cum_sum_cases),
+};

@@ -1,0 +1,200 @@
+/* Caffe2's optimizers. */
+#include "harness/op/gradient.h"
+#include "harness/op/launch.h"
+#include "harness/op/plan.h"
+#include "ops/optim/step_kernels.h"
+
+/* `roles` has a letter for each input: t a tensor like the first, r a rate, i the iteration.
+ * Every output is like the first input. */
+static oh_status plan_step(oh_call *c, const char *roles) {
+    OH_TRY(oh_expect_float(c, 0, "the first input"));
+    for (int i = 0; i < c->in_count; i++) {
+        const char role = roles[i % strlen(roles)];
+        const char *what = role == 't' ? "each tensor" : role == 'r' ? "the rate" : "the iteration";
+        OH_TRY(oh_expect_count(c, i, what, role == 't' ? oh_tensor_count(&c->in[0]) : 1));
+        OH_TRY(role == 'i' ? oh_expect_dtype(c, i, what, OH_I64) : oh_expect_float(c, i, what));
+    }
+    for (int i = 0; i < c->out_count; i++) oh_plan_like(c, i, 0);
+    return OH_OK;
+}
+
+static oh_status momentum_plan(oh_call *c) {
+    OH_TRY(plan_step(c, "ttrt"));
+    oh_plan_like(c, 1, 1);
+    oh_plan_like(c, 2, 3);
+    return OH_OK;
+}
+
+static void momentum_run(oh_call *c) {
+    OH_LAUNCH(c, momentum_step, oh_tensor_count(&c->in[0]), c->in[0].data, c->in[1].data,
+              c->in[2].data, c->in[3].data, c->out[0].data, c->out[1].data, c->out[2].data,
+              oh_node_float(c->node, "momentum", 0), oh_node_int(c->node, "nesterov", 0));
+}
+
+static const oh_case momentum_cases[] = {
+    {"one step", "momentum=0.5", .in = {"1 = 2", "1 = 4", "1 = 0.1"}, .out = {"1 = 2.2", "1 = 2.2"}},
+};
+
+const oh_op oh_op_momentum_sgd = {
+    .name = "MomentumSGD",
+    .doc = "The step and the new momentum, from the gradient, the momentum and the rate.",
+    .dialects = OH_IN_CAFFE2,
+    OH_INPUTS(3, 3),
+    OH_OUTPUTS(2, 2),
+    .args = "momentum nesterov",
+    .in_place = "0:0 1:1",
+    .flags = OH_OP_OPTIMIZER | OH_OP_FLOAT32,
+    .state_inputs = 1 << 1 | 1 << 2,
+    .plan = momentum_plan,
+    .run = momentum_run,
+    OH_CASES(momentum_cases),
+};
+
+static const oh_case momentum_update_cases[] = {
+    {"Nesterov", "momentum=0.5 nesterov=1", .in = {"1 = 2", "1 = 4", "1 = 0.1", "1 = 10"},
+     .out = {"1 = 1.3", "1 = 2.2", "1 = 8.7"}, .names = "g m lr w -> g m w"},
+};
+
+const oh_op oh_op_momentum_sgd_update = {
+    .name = "MomentumSGDUpdate",
+    .doc = "MomentumSGD that also subtracts the step from the parameter.",
+    .dialects = OH_IN_CAFFE2,
+    OH_INPUTS(4, 4),
+    OH_OUTPUTS(3, 3),
+    .args = "momentum nesterov",
+    .in_place = "0:0 1:1 3:2",
+    .flags = OH_OP_OPTIMIZER | OH_OP_FLOAT32,
+    .state_inputs = 1 << 1 | 1 << 2,
+    .plan = momentum_plan,
+    .run = momentum_run,
+    OH_CASES(momentum_update_cases),
+};
+
+static oh_status adam_plan(oh_call *c) {
+    return plan_step(c, "ttttri");
+}
+
+static void adam_run(oh_call *c) {
+    OH_LAUNCH_COSTLY(c, adam_step, oh_tensor_count(&c->in[0]), 16, c->in[0].data, c->in[1].data,
+                     c->in[2].data, c->in[3].data, c->in[4].data, c->in[5].data, c->out[0].data,
+                     c->out[1].data, c->out[2].data, oh_node_float(c->node, "beta1", 0.9f),
+                     oh_node_float(c->node, "beta2", 0.999f),
+                     oh_node_float(c->node, "epsilon", 1e-5f));
+}
+
+static const oh_case adam_cases[] = {
+    {"the first step is the rate", "epsilon=0.0",
+     .in = {"1 = 1", "1 = 0", "1 = 0", "1 = 3", "1 = -0.1", "1:int64 = 0"},
+     .out = {"1 = 0.9", "1 = 0.3", "1 = 0.009"}},
+};
+
+const oh_op oh_op_adam = {
+    .name = "Adam",
+    .doc = "One step of Adam; the rate is negative.",
+    .dialects = OH_IN_CAFFE2,
+    OH_INPUTS(6, 6),
+    OH_OUTPUTS(3, 3),
+    .args = "beta1 beta2 epsilon",
+    .in_place = "0:0 1:1 2:2",
+    .flags = OH_OP_OPTIMIZER | OH_OP_FLOAT32,
+    .state_inputs = 1 << 1 | 1 << 2 | 1 << 4 | 1 << 5,
+    .plan = adam_plan,
+    .run = adam_run,
+    OH_CASES(adam_cases),
+};
+
+static oh_status adagrad_plan(oh_call *c) {
+    return plan_step(c, "tttr");
+}
+
+static void adagrad_run(oh_call *c) {
+    OH_LAUNCH(c, adagrad_step, oh_tensor_count(&c->in[0]), c->in[0].data, c->in[1].data,
+              c->in[2].data, c->in[3].data, c->out[0].data, c->out[1].data,
+              oh_node_float(c->node, "decay", 1), oh_node_float(c->node, "epsilon", 1e-5f));
+}
+
+static const oh_case adagrad_cases[] = {
+    {"one step", "epsilon=0.0", .in = {"1 = 1", "1 = 16", "1 = 3", "1 = -0.5"},
+     .out = {"1 = 0.7", "1 = 25"}},
+};
+
+const oh_op oh_op_adagrad = {
+    .name = "Adagrad",
+    .doc = "One step of Adagrad; the rate is negative.",
+    .dialects = OH_IN_CAFFE2,
+    OH_INPUTS(4, 4),
+    OH_OUTPUTS(2, 2),
+    .args = "decay epsilon",
+    .in_place = "0:0 1:1",
+    .flags = OH_OP_OPTIMIZER | OH_OP_FLOAT32,
+    .state_inputs = 1 << 1 | 1 << 3,
+    .plan = adagrad_plan,
+    .run = adagrad_run,
+    OH_CASES(adagrad_cases),
+};
+
+static oh_status weighted_sum_plan(oh_call *c) {
+    return c->in_count % 2 ? oh_plan_fail(c, "each tensor needs a weight") : plan_step(c, "tr");
+}
+
+static void weighted_sum_run(oh_call *c) {
+    float *y = c->out[0].data;
+    for (int i = 2; i == 2 || i < c->in_count; i += 2)
+        OH_LAUNCH(c, weighted_pair, oh_tensor_count(&c->out[0]), i == 2 ? c->in[0].data : y,
+                  i == 2 ? c->in[1].data : NULL, c->in[i].data, c->in[i + 1].data, y);
+}
+
+static oh_status derive_weighted_sum(oh_grad *g) {
+    oh_node *node = oh_grad_emit(g, "WeightedSumGradient(G0 I*) -> D0");
+    for (int i = 2; i < g->node->input_count; i += 2)
+        oh_node_add_output(g->graph, node, oh_grad_of_input(g, i));
+    return OH_OK;
+}
+
+static oh_status weighted_sum_gradient_plan(oh_call *c) {
+    if (c->in_count != 2 * c->out_count + 1)
+        return oh_plan_fail(c, "it needs a tensor and a weight for each output");
+    for (int i = 0; i < c->out_count; i++) {
+        OH_TRY(oh_expect_count(c, 2 * i + 2, "each weight", 1));
+        OH_TRY(oh_expect_float(c, 2 * i + 2, "each weight"));
+        oh_plan_like(c, i, 0);
+    }
+    return oh_expect_float(c, 0, "the gradient");
+}
+
+static void weighted_sum_gradient_run(oh_call *c) {
+    for (int i = 0; i < c->out_count; i++)
+        OH_LAUNCH(c, weighted_pair, oh_tensor_count(&c->out[i]), .p = c->in[0].data,
+                  .p_weight = c->in[2 * i + 2].data, .y = c->out[i].data);
+}
+
+static const oh_case weighted_sum_cases[] = {
+    {"three", .in = {"2 = 1 2", "1 = 2", "2 = 3 4", "1 = -1", "2 = 1 1", "1 = 10"},
+     .out = {"2 = 9 10"}},
+};
+
+const oh_op oh_op_weighted_sum = {
+    .name = "WeightedSum",
+    .doc = "X0 w0 + X1 w1 + ...: plain SGD and weight decay.",
+    .dialects = OH_IN_CAFFE2,
+    OH_INPUTS(2, OH_MANY),
+    OH_OUTPUTS(1, 1),
+    .in_place = "0:0",
+    .flags = OH_OP_FLOAT32,
+    .buffer_inputs = 0xaaaaaaaa,
+    .plan = weighted_sum_plan,
+    .run = weighted_sum_run,
+    .derive = derive_weighted_sum,
+    OH_CASES(weighted_sum_cases),
+};
+
+const oh_op oh_op_weighted_sum_gradient = {
+    .name = "WeightedSumGradient",
+    .doc = "dY times each weight.",
+    .dialects = OH_IN_CAFFE2,
+    OH_INPUTS(3, OH_MANY),
+    OH_OUTPUTS(1, OH_MANY),
+    .flags = OH_OP_FLOAT32,
+    .plan = weighted_sum_gradient_plan,
+    .run = weighted_sum_gradient_run,
+};
