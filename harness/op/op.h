@@ -98,7 +98,7 @@ typedef enum {
     OH_OP_UNSET_INPUTS = 1 << 3,
     /* Feeds the net, so its outputs count as inputs. */
     OH_OP_READS_DATA = 1 << 4,
-    /* Its last float output is a loss, so --train adds none. */
+    /* Output `loss_output` is a loss, so --train adds none. */
     OH_OP_LOSS = 1 << 5,
     /* An optimizer's step; `state_inputs` marks its state. */
     OH_OP_OPTIMIZER = 1 << 6,
@@ -142,6 +142,7 @@ typedef struct oh_op {
     unsigned flags;         /* oh_op_flags */
     uint32_t state_inputs;  /* bit i: input i is optimizer state */
     uint32_t buffer_inputs; /* bit i: input i never trains (running statistics) */
+    int loss_output;
     int variant;            /* tells apart operators that share a plan and a run */
 
     /* Checks inputs and arguments, and sets each output's type and shape. Sees no `data`. Where

@@ -105,8 +105,9 @@ static void extrapolate_leak(const progress *p) {
     oh_trace *trace = p->trace;
     oh_growth *growth = &trace->growth;
     if (trace->failure.happened) growth->full_iteration = trace->failure.iteration;
-    if (trace->failure.happened || p->settings->limit == OH_NO_LIMIT) return;
-    const int64_t room = p->settings->limit - oh_trace_peak(trace)->driver;
+    const int64_t limit = p->settings->room ? p->settings->room : p->settings->limit;
+    if (trace->failure.happened || limit == OH_NO_LIMIT) return;
+    const int64_t room = oh_max(0, limit - oh_trace_peak(trace)->driver);
     growth->full_iteration = trace->iterations.count + room / growth->allocated_bytes;
     if (p->settings->iterations && p->settings->iterations <= growth->full_iteration) return;
     trace->failure = (oh_failure){.happened = true,

@@ -105,16 +105,12 @@ static oh_status name_operator(oh_runner *r, const oh_node *node, oh_status stat
 }
 
 static oh_status add_loss(oh_runner *r, const oh_node *node) {
-    for (int i = node->output_count - 1; i >= 0; i--) {
-        if (node->outputs[i] == OH_NO_BLOB) continue;
-        const oh_tensor *planned = &r->slots[node->outputs[i]].planned;
-        if (!oh_dtype_is_float(planned->dtype) || oh_tensor_count(planned) != 1) continue;
-        oh_tensor loss;
-        OH_TRY(oh_runner_read(r, node->outputs[i], &r->call_arena, &loss, r->err));
-        if (loss.data) r->loss += oh_load(loss.data, loss.dtype, 0);
-        r->has_loss = true;
-        break;
-    }
+    const int blob = node->outputs[node->op->loss_output];
+    if (blob == OH_NO_BLOB || r->slots[blob].planned.shape.rank > 0) return OH_OK;
+    oh_tensor loss;
+    OH_TRY(oh_runner_read(r, blob, &r->call_arena, &loss, r->err));
+    if (loss.data) r->loss += oh_load(loss.data, loss.dtype, 0);
+    r->has_loss = true;
     return OH_OK;
 }
 

@@ -7,7 +7,7 @@
 typedef struct {
     oh_graph *graph; /* bound to the registry */
     oh_config *config;
-    const oh_constant **given; /* for each blob: an operator's output from --input; may be NULL */
+    const oh_feed **given; /* for each blob: an operator's output from --input; may be NULL */
     bool detectron;
     oh_shape detectron_data; /* `data` from --input; rank 0: the config's largest */
     int64_t batch;           /* that of the feeds' shapes, or the config's */
@@ -29,6 +29,7 @@ typedef struct {
 
     oh_device *devices[OH_MAX_GPUS]; /* by the net's GPU number; NULL: simulated */
     int64_t limit;                   /* for allocations on each GPU, or OH_NO_LIMIT */
+    int64_t room;                    /* the same where only a real card enforces it; or 0 */
     int64_t context;                 /* added to device bytes where they are not measured */
 
     bool details;          /* record rows, blobs and losses; a search's trials need none */

@@ -70,6 +70,14 @@ static void plan_as_given(oh_call *c) {
     }
 }
 
+static const oh_constant *given_shape(oh_runner *r, int blob) {
+    const oh_feed *given = blob == OH_NO_BLOB ? NULL : r->workload->given[blob];
+    if (!given) return NULL;
+    oh_constant *sized = oh_arena_copy(&r->call_arena, &given->value, sizeof given->value);
+    sized->shape = oh_workload_feed_shape(r->workload, given, r->settings->batch, r->env.scale);
+    return sized;
+}
+
 static oh_status plan(oh_runner *r, const oh_node *node, oh_frame *frame, bool actual) {
     make_room(frame, node);
     oh_call *c = &frame->call;
@@ -89,7 +97,7 @@ static oh_status plan(oh_runner *r, const oh_node *node, oh_frame *frame, bool a
         .out_plan = frame->out_plan,
     };
     for (int i = 0; r->workload->given && i < node->output_count; i++)
-        if (node->outputs[i] != OH_NO_BLOB) frame->given[i] = r->workload->given[node->outputs[i]];
+        frame->given[i] = given_shape(r, node->outputs[i]);
     OH_TRY(gather_inputs(r, c, actual));
     if (node->op)
         OH_TRY(node->op->plan(c));

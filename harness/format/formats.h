@@ -1,0 +1,44 @@
+/* Files to graphs, and back. A graph borrows the values of its tensors from the file, which must
+ * outlive it. Messages leave it to the caller to name the file. */
+#pragma once
+
+#include "harness/base/text.h"
+#include "harness/graph/config.h"
+#include "harness/graph/graph.h"
+
+typedef enum { OH_NETDEF, OH_NETDEF_TEXT, OH_ONNX, OH_YAML } oh_format;
+
+/* Decides by the content, and names a near miss for what it is. Text is decoded into `text`. */
+oh_status oh_sniff(const oh_file *file, oh_format *format, oh_text *text, oh_error *err);
+
+typedef OH_VECTOR(const char *) oh_words;
+
+/* What a net of ours carries besides its graph: see docs/formats.md. */
+typedef struct {
+    oh_config *config;
+    oh_words options; /* defaults for the command line; the strings are in the graph's arena */
+} oh_net_extras;
+
+/* Appends to the graph's init net or main net. `text`, if not NULL, is read in place of `file`. */
+oh_status oh_netdef_read(oh_graph *graph, const oh_file *file, const oh_text *text, bool as_init,
+                         oh_net_extras *extras, oh_notes *warnings, oh_error *err);
+
+typedef struct {
+    const char *name;
+    oh_constant value;
+} oh_named_tensor;
+typedef OH_VECTOR(oh_named_tensor) oh_named_tensors;
+
+/* Caffe2's TensorProtos, and one ONNX TensorProto. Names go to the graph's arena. */
+oh_status oh_caffe2_tensors_read(oh_graph *graph, const oh_file *file, oh_named_tensors *tensors,
+                                 oh_error *err);
+oh_status oh_onnx_tensor_read(oh_graph *graph, const oh_file *file, oh_named_tensors *tensors,
+                              oh_error *err);
+
+/* External weights are looked for in `folder`; nowhere if it is NULL. */
+oh_status oh_onnx_read(oh_graph *graph, const oh_file *file, const char *folder, oh_error *err);
+
+oh_status oh_yaml_read(const oh_text *text, oh_config *config, oh_error *err);
+
+/* One self-contained NetDef, without the values of weights. `extras` may be NULL. */
+void oh_netdef_write(const oh_graph *graph, const oh_net_extras *extras, bool as_text, oh_text *out);

@@ -1,0 +1,183 @@
+#include <stdlib.h>
+
+#include "harness/base/limits.h"
+#include "harness/format/formats.h"
+#include "harness/format/import.h"
+#include "harness/format/prepass.h"
+#include "onnx.pb-c.h"
+
+enum { TENSOR_VARINTS = 1 << 5 | 1 << 7 | 1 << 11 };
+enum { ATTRIBUTE_FLOAT = 1, ATTRIBUTE_INT = 2, ATTRIBUTE_STRING = 3 };
+
+typedef struct {
+    oh_import im;
+    const char *folder;
+} reader;
+
+static const char *entry_value(Onnx__Entry *const *entries, size_t count, const char *key) {
+    for (size_t i = 0; i < count; i++)
+        if (entries[i]->key && entries[i]->value && oh_equal(entries[i]->key, key))
+            return entries[i]->value;
+    return NULL;
+}
+
+static oh_status read_tensor(reader *r, const Onnx__TensorProto *proto, oh_constant *tensor) {
+    *tensor = (oh_constant){oh_dtype_from_onnx(proto->data_type)};
+    if (tensor->dtype == OH_UNSET)
+        return oh_fail(r->im.err, OH_INVALID, "tensors of ONNX type %d are not supported",
+                       proto->data_type);
+    OH_TRY(oh_import_shape(&r->im, proto->dims, proto->n_dims, &tensor->shape));
+    const char *location = entry_value(proto->external_data, proto->n_external_data, "location");
+    const char *offset = entry_value(proto->external_data, proto->n_external_data, "offset");
+    /* As in ONNX's own loader, a model may not reach out of its folder. */
+    if (location && r->folder && *location != '/' && !strstr(location, "..")) {
+        tensor->format = OH_STORED_EXTERNAL;
+        tensor->path = oh_arena_printf(&r->im.graph->arena, "%s%s", r->folder, location);
+        tensor->offset = offset ? strtoll(offset, NULL, 10) : 0;
+    }
+    return oh_import_values(&r->im, proto->stored, proto->n_stored, TENSOR_VARINTS, tensor);
+}
+
+static oh_status read_graph(reader *r, const Onnx__GraphProto *proto, oh_subnet *net);
+
+static oh_status read_attribute(reader *r, const Onnx__AttributeProto *proto, oh_arg *arg) {
+    oh_arena *arena = &r->im.graph->arena;
+    oh_plain_value value = OH_PLAIN_VALUE(proto);
+    /* A proto3 writer leaves zeros out. */
+    value.has_f |= proto->type == ATTRIBUTE_FLOAT;
+    value.has_i |= proto->type == ATTRIBUTE_INT;
+    value.has_s |= proto->type == ATTRIBUTE_STRING;
+    *arg = oh_import_plain_arg(&r->im, proto->name, value);
+    if (proto->g) {
+        oh_subnet *net = oh_arena_alloc(arena, 1, sizeof *net);
+        *arg = (oh_arg){arg->name, OH_ARG_NET, .net = net};
+        return read_graph(r, proto->g, net);
+    }
+    if (!proto->t) return OH_OK;
+    oh_constant *tensor = oh_arena_alloc(arena, 1, sizeof *tensor);
+    *arg = (oh_arg){arg->name, OH_ARG_TENSOR, .tensor = tensor};
+    return read_tensor(r, proto->t, tensor);
+}
+
+static bool is_standard(const char *domain) {
+    return !domain || !*domain || oh_equal(domain, "ai.onnx");
+}
+
+/* The newer exporter lists the modules round a node: "['', 'layer1', 'layer1.0', 'relu_1']". */
+static const char *node_name(reader *r, const Onnx__NodeProto *proto) {
+    const char *scopes =
+        entry_value(proto->metadata_props, proto->n_metadata_props, "pkg.torch.onnx.name_scopes");
+    const char *end = scopes ? strrchr(scopes, ',') : NULL, *start = end;
+    while (start && start > scopes && start[-1] != ' ' && start[-1] != '[') start--;
+    if (!end || end - start <= 2) return oh_import_string(&r->im, proto->name);
+    return oh_arena_printf(&r->im.graph->arena, "/%.*s/%s", (int)(end - start - 2), start + 1,
+                           proto->op_type);
+}
+
+static oh_status read_node(reader *r, const Onnx__NodeProto *proto, oh_node **made) {
+    OH_TRY(oh_import_node(&r->im, proto->op_type, proto->input, proto->n_input, proto->output,
+                          proto->n_output, proto->n_attribute, made));
+    oh_node *node = *made;
+    node->name = node_name(r, proto);
+    if (!is_standard(proto->domain))
+        node->type = oh_arena_printf(&r->im.graph->arena, "%s.%s", proto->domain, node->type);
+    for (; node->arg_count < (int)proto->n_attribute; node->arg_count++)
+        OH_TRY(read_attribute(r, proto->attribute[node->arg_count], &node->args[node->arg_count]));
+    return OH_OK;
+}
+
+static oh_status add_feed(reader *r, const char *name, oh_feed **feed) {
+    oh_graph *graph = r->im.graph;
+    if (!name || !*name) return oh_fail(r->im.err, OH_INVALID, "an input or weight has no name");
+    if (graph->feeds.count >= OH_MAX_OPERATORS)
+        return oh_fail(r->im.err, OH_INVALID, "it has over %d weights", OH_MAX_OPERATORS);
+    *feed = oh_graph_add_feed(graph, oh_graph_blob(graph, name));
+    return OH_OK;
+}
+
+static oh_status read_input(reader *r, const Onnx__ValueInfoProto *proto) {
+    oh_feed *feed;
+    OH_TRY(add_feed(r, proto->name, &feed));
+    const Onnx__TensorType *type = proto->type ? proto->type->tensor_type : NULL;
+    if (!type || !type->shape) return OH_OK;
+    feed->value.dtype = oh_dtype_from_onnx(type->elem_type);
+    if (feed->value.dtype == OH_UNSET || type->shape->n_dim > OH_MAX_RANK)
+        return oh_fail(r->im.err, OH_INVALID, "input %s has ONNX type %d and rank %zu, which is "
+                       "not supported", proto->name, type->elem_type, type->shape->n_dim);
+    feed->value.shape.rank = (int)type->shape->n_dim;
+    for (size_t axis = 0; axis < type->shape->n_dim; axis++) {
+        const Onnx__Dimension *dim = type->shape->dim[axis];
+        feed->value.shape.dim[axis] = dim->has_dim_value ? oh_max(dim->dim_value, -1) : -1;
+        if (dim->dim_param && *dim->dim_param)
+            feed->dim_names[axis] = oh_import_string(&r->im, dim->dim_param);
+    }
+    return OH_OK;
+}
+
+static oh_status read_graph(reader *r, const Onnx__GraphProto *proto, oh_subnet *net) {
+    oh_graph *graph = r->im.graph;
+    for (size_t i = 0; i < proto->n_initializer; i++) {
+        oh_feed *feed;
+        OH_TRY(add_feed(r, proto->initializer[i]->name, &feed));
+        feed->is_weight = true;
+        if (read_tensor(r, proto->initializer[i], &feed->value) != OH_OK)
+            return oh_wrap(r->im.err, OH_INVALID, "weight %s", proto->initializer[i]->name);
+    }
+    for (size_t i = 0; i < proto->n_input; i++)
+        if (!proto->input[i]->name || oh_graph_find(graph, proto->input[i]->name) == OH_NO_BLOB)
+            OH_TRY(read_input(r, proto->input[i]));
+    net->nodes = oh_arena_alloc(&graph->arena, proto->n_node, sizeof *net->nodes);
+    for (; net->count < (int)proto->n_node; net->count++)
+        if (read_node(r, proto->node[net->count], &net->nodes[net->count]) != OH_OK)
+            return oh_wrap(r->im.err, OH_INVALID, "node %d", net->count);
+    net->outputs = oh_arena_alloc(&graph->arena, proto->n_output, sizeof(int));
+    for (size_t i = 0; i < proto->n_output; i++) {
+        const char *name = proto->output[i]->name ? proto->output[i]->name : "";
+        if ((net->outputs[net->output_count++] = oh_graph_find(graph, name)) == OH_NO_BLOB)
+            return oh_fail(r->im.err, OH_INVALID, "no node writes its output '%s'; export it again",
+                           name);
+    }
+    return OH_OK;
+}
+
+static oh_status read_model(reader *r, const Onnx__ModelProto *model) {
+    oh_graph *graph = r->im.graph;
+    for (size_t i = 0; i < model->n_opset_import; i++)
+        if (is_standard(model->opset_import[i]->domain))
+            graph->opset = (int)oh_max(0, oh_min(model->opset_import[i]->version, INT16_MAX));
+    if (!model->graph || !graph->opset)
+        return oh_fail(r->im.err, OH_INVALID,
+                       "this ONNX model has no %s; it may be cut short, so copy it again",
+                       model->graph ? "standard operator set" : "graph");
+    oh_subnet net = {0};
+    graph->name = oh_import_string(&r->im, model->graph->name);
+    OH_TRY(read_graph(r, model->graph, &net));
+    for (int i = 0; i < net.count; i++) *OH_PUSH(graph->nodes) = net.nodes[i];
+    for (int i = 0; i < net.output_count; i++) *OH_PUSH(graph->outputs) = net.outputs[i];
+    return OH_OK;
+}
+
+oh_status oh_onnx_read(oh_graph *graph, const oh_file *file, const char *folder, oh_error *err) {
+    oh_arena arena = {0};
+    reader r = {{graph, file, err}, folder};
+    Onnx__ModelProto *model;
+    oh_status status = oh_proto_unpack(&onnx__model_proto__descriptor, file, &arena, &model, err);
+    if (status == OH_OK) status = read_model(&r, model);
+    oh_arena_free(&arena);
+    return status;
+}
+
+oh_status oh_onnx_tensor_read(oh_graph *graph, const oh_file *file, oh_named_tensors *tensors,
+                              oh_error *err) {
+    oh_arena arena = {0};
+    reader r = {{graph, file, err}};
+    Onnx__TensorProto *proto;
+    oh_status status = oh_proto_unpack(&onnx__tensor_proto__descriptor, file, &arena, &proto, err);
+    if (status == OH_OK) {
+        oh_named_tensor *tensor = OH_PUSH(*tensors);
+        tensor->name = oh_import_string(&r.im, proto->name);
+        status = read_tensor(&r, proto, &tensor->value);
+    }
+    oh_arena_free(&arena);
+    return status;
+}

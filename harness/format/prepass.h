@@ -1,0 +1,12 @@
+/* Unpacks a user's protobuf file safely. protobuf-c has no nesting limit, gives no reason when it
+ * fails and copies every weight, so it sees only what a pre-pass has checked and slimmed. */
+#pragma once
+
+#include <protobuf-c/protobuf-c.h>
+
+#include "harness/base/alloc.h"
+#include "harness/base/file.h"
+
+/* `*message` lives in `arena`. Values of tensors stay in `file`: see protos/stored.proto. */
+oh_status oh_proto_unpack(const ProtobufCMessageDescriptor *type, const oh_file *file,
+                          oh_arena *arena, void *message, oh_error *err);
