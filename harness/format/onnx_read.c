@@ -63,15 +63,19 @@ static bool is_standard(const char *domain) {
     return !domain || !*domain || oh_equal(domain, "ai.onnx");
 }
 
-/* The newer exporter lists the modules round a node: "['', 'layer1', 'layer1.0', 'relu_1']". */
+/* The newer exporter lists the modules round a node: "['', 'layer1', 'layer1.0', 'relu_1']". That
+ * becomes a path like the older one's: "/layer1/layer1.0/Relu". */
 static const char *node_name(reader *r, const Onnx__NodeProto *proto) {
     const char *scopes =
         entry_value(proto->metadata_props, proto->n_metadata_props, "pkg.torch.onnx.name_scopes");
-    const char *end = scopes ? strrchr(scopes, ',') : NULL, *start = end;
-    while (start && start > scopes && start[-1] != ' ' && start[-1] != '[') start--;
-    if (!end || end - start <= 2) return oh_import_string(&r->im, proto->name);
-    return oh_arena_printf(&r->im.graph->arena, "/%.*s/%s", (int)(end - start - 2), start + 1,
-                           proto->op_type);
+    const char *end = scopes ? strrchr(scopes, ',') : NULL;
+    if (!end) return oh_import_string(&r->im, proto->name);
+    oh_text path = {0};
+    for (const char *at = scopes; at <= end; at++)
+        if (!strchr("[' ", *at)) oh_text_putc(&path, (char)(*at == ',' ? '/' : *at));
+    const char *name = oh_arena_printf(&r->im.graph->arena, "%s%s", path.bytes, proto->op_type);
+    oh_text_free(&path);
+    return name;
 }
 
 static oh_status read_node(reader *r, const Onnx__NodeProto *proto, oh_node **made) {

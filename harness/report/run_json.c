@@ -1,0 +1,201 @@
+#include "harness/report/report.h"
+
+static void put(json_t *object, const char *key, json_t *value) {
+    json_object_set_new_nocheck(object, key, value);
+}
+
+static void put_int(json_t *object, const char *key, int64_t value) {
+    put(object, key, json_integer(value));
+}
+
+static void put_text(json_t *object, const char *key, const char *text) {
+    put(object, key, oh_json_text(text));
+}
+
+static json_t *append_object(json_t *array) {
+    json_t *object = json_object();
+    json_array_append_new(array, object);
+    return object;
+}
+
+static json_t *shape_json(const oh_shape *shape) {
+    json_t *dims = json_array();
+    for (int axis = 0; axis < shape->rank; axis++) json_array_append_new(dims, json_integer(shape->dim[axis]));
+    return dims;
+}
+
+static json_t *split_json(const oh_split *split) {
+    json_t *kinds = json_object();
+    for (int kind = 0; kind < OH_KIND_COUNT; kind++) put_int(kinds, oh_kind_name(kind), split->bytes[kind]);
+    return kinds;
+}
+
+static void put_usage(json_t *object, const oh_usage *usage) {
+    put_int(object, "live_bytes", usage->live);
+    put_int(object, "tensor_bytes", usage->tensor);
+    put_int(object, "allocated_bytes", usage->allocated);
+    put_int(object, "reserved_bytes", usage->reserved);
+    put_int(object, "device_bytes", usage->device);
+}
+
+static json_t *peak_json(const oh_trace *trace, int gpu) {
+    json_t *peak = json_object();
+    put_usage(peak, &trace->gpus[gpu].peak);
+    put_int(peak, "context_bytes", trace->gpus[gpu].context);
+    put_int(peak, "gpu", gpu);
+    put_text(peak, "source", trace->gpus[gpu].measured ? "measured" : "predicted");
+    put(peak, "kinds", split_json(&trace->gpus[gpu].at_peak));
+    return peak;
+}
+
+json_t *oh_failure_json(const oh_graph *graph, const oh_failure *f) {
+    if (!f->happened) return json_null();
+    json_t *failure = json_object(), *holders = json_array();
+    put_int(failure, "op", f->op);
+    put_text(failure, "type", oh_node_type_or_input(f->asker.node));
+    put_text(failure, "output", oh_owner_name(graph, &f->asker));
+    put_int(failure, "iteration", f->iteration);
+    put_int(failure, "gpu", f->gpu);
+    put_int(failure, "requested_bytes", f->requested);
+    put_text(failure, "kind", oh_kind_name(f->asker.kind));
+    put_text(failure, "phase", f->in_init ? "init" : "iteration");
+    put(failure, "extrapolated", json_boolean(f->extrapolated));
+    put(failure, "fragmentation", json_boolean(!f->extrapolated && f->requested && f->usage.reserved - f->usage.allocated >= f->requested));
+    put_usage(failure, &f->usage);
+    put(failure, "kinds", split_json(&f->split));
+    for (int i = 0; i < OH_HOLDERS && f->holders[i].bytes; i++) {
+        json_t *holder = append_object(holders);
+        put_text(holder, "name", oh_owner_name(graph, &f->holders[i].owner));
+        put_text(holder, "kind", oh_kind_name(f->holders[i].owner.kind));
+        put_int(holder, "bytes", f->holders[i].bytes);
+    }
+    put(failure, "holders", holders);
+    return failure;
+}
+
+json_t *oh_card_json(const oh_card *card) {
+    if (!card) return json_null();
+    return json_pack("{ss sI sI}", "name", card->name, "bytes", (json_int_t)(card->total_mib * OH_MIB),
+                     "usable_bytes", (json_int_t)oh_card_capacity(card));
+}
+
+json_t *oh_limit_json(const oh_target *target) {
+    if (!target->limited) return json_null();
+    return json_pack("{so sI sI}", "name", oh_json_text(target->name), "bytes", (json_int_t)target->capacity,
+                     "others_bytes", (json_int_t)target->others);
+}
+
+static json_t *rows_json(const oh_graph *graph, const oh_rows *rows, bool with_kinds) {
+    json_t *list = json_array();
+    for (int i = 0; i < rows->count; i++) {
+        const oh_row *row = &rows->items[i];
+        json_t *op = append_object(list);
+        put_int(op, "index", i);
+        put_text(op, "type", oh_node_type_or_input(row->node));
+        put_text(op, "output", oh_graph_name(graph, row->output));
+        put(op, "shape", row->dtype ? shape_json(&row->shape) : json_null());
+        const char *module;
+        const int length = oh_node_module(row->node, &module);
+        json_t *path = length ? json_stringn(module, (size_t)length) : NULL;
+        if (path) put(op, "module", path);
+        put_int(op, "gpu", row->gpu);
+        put_int(op, "delta_bytes", row->delta);
+        put_int(op, "live_bytes", row->usage.live);
+        put_int(op, "tensor_bytes", row->usage.tensor);
+        put_int(op, "device_bytes", row->usage.device);
+        if (with_kinds) put(op, "kinds", split_json(&row->split));
+    }
+    return list;
+}
+
+static json_t *blobs_json(const oh_answer *a, json_t *inputs) {
+    const oh_graph *graph = a->job->graph;
+    json_t *list = json_array();
+    for (int id = 0; id < graph->blobs.count; id++) {
+        const oh_blob_state *state = &a->need->blobs[id];
+        if (!state->dtype || state->dtype == OH_OPAQUE) continue;
+        const oh_blob *blob = &graph->blobs.items[id];
+        json_t *item = append_object(list);
+        put_text(item, "name", blob->name);
+        put_text(item, "dtype", oh_dtype_name(state->dtype));
+        put(item, "shape", shape_json(&state->shape));
+        put_int(item, "bytes", state->bytes);
+        put_text(item, "kind", oh_kind_name(blob->kind));
+        put(item, "gpu", state->place == OH_HOST ? json_null() : json_integer(state->place));
+        if (state->owner != id && state->owner != OH_NO_BLOB) put_text(item, "view_of", oh_graph_name(graph, state->owner));
+        if (blob->kind == OH_KIND_INPUT)
+            put(inputs, json_string_value(json_object_get(item, "name")), shape_json(&state->shape));
+    }
+    return list;
+}
+
+static json_t *iterations_json(const oh_trace *trace) {
+    json_t *list = json_array();
+    for (int i = 0; i < trace->iterations.count; i++) {
+        const oh_iteration *iteration = &trace->iterations.items[i];
+        json_t *item = append_object(list);
+        put_usage(item, &iteration->peak);
+        put(item, "scale", json_real(iteration->scale));
+        if (iteration->extrapolated)
+            put(item, "extrapolated", json_true());
+        else if (iteration->has_loss)
+            put(item, "loss", isfinite(iteration->loss) ? json_real(iteration->loss) : json_null());
+    }
+    return list;
+}
+
+static json_t *growth_json(const oh_answer *a) {
+    const oh_growth *growth = &a->need->growth;
+    if (growth->trend != OH_LEAK) return json_null();
+    const int64_t full = a->run.growth.trend == OH_LEAK ? a->run.growth.full_iteration : -1;
+    json_t *leak = json_object();
+    put_int(leak, "bytes_per_iteration", growth->bytes);
+    put_text(leak, "type", growth->holder->type);
+    put_text(leak, "output", oh_node_output_name(a->job->graph, growth->holder));
+    put(leak, "oom_iteration", full >= 0 ? json_integer(full) : json_null());
+    return leak;
+}
+
+static json_t *remedies_json(const oh_answer *a) {
+    json_t *list = json_array();
+    for (int i = 0; i < a->remedies.count; i++) {
+        const oh_remedy *remedy = &a->remedies.items[i];
+        json_t *item = append_object(list), *words = json_array();
+        for (int j = 0; j < remedy->options.count; j++) json_array_append_new(words, oh_json_text(remedy->options.items[j]));
+        put(item, "options", words);
+        put_int(item, "device_bytes", remedy->device_bytes);
+        put_text(item, "verdict", oh_verdict_name(remedy->verdict));
+        put_text(item, "advice", remedy->advice);
+    }
+    return list;
+}
+
+json_t *oh_answer_json(const oh_answer *a, bool for_charts) {
+    static const char *const trends[] = {"steady", "warm-up", "follows-input", "leak"};
+    const oh_graph *graph = a->job->graph;
+    json_t *root = json_object(), *inputs = json_object(), *gpus = json_array();
+    put_int(root, "schema", 1);
+    put_text(root, "source", oh_target_is_real(a->target) ? "measured" : "predicted");
+    put_text(root, "runtime", oh_runtime_name(a->settings.runtime));
+    put_text(root, "verdict", oh_verdict_name(a->verdict));
+    put(root, "card", oh_limit_json(a->target));
+    put(root, "inputs", inputs);
+    put(root, "assumptions", oh_json_notes(&a->assumptions));
+    put(root, "peak", peak_json(a->need, a->need->fullest));
+    for (int gpu = 0; gpu < a->need->gpu_count; gpu++) json_array_append_new(gpus, peak_json(a->need, gpu));
+    put(root, "gpus", gpus);
+    put(root, "failure", oh_failure_json(graph, &a->run.failure));
+    put(root, "smallest_card", oh_card_json(a->smallest));
+    put_text(root, "trend", trends[a->need->growth.trend]);
+    put(root, "growth", growth_json(a));
+    put(root, "range", a->has_range ? json_pack("{sf sf}", "failing_share", a->failing_share, "max_scale", a->largest_scale) : json_null());
+    if (a->run.parameters_trained)
+        put(root, "parameters", json_pack("{si si}", "trained", a->run.parameters_trained, "changed", a->run.parameters_changed));
+    put(root, "remedies", remedies_json(a));
+    put(root, "iterations", iterations_json(&a->run));
+    put(root, "ops", rows_json(graph, &a->run.rows, for_charts));
+    if (for_charts && a->need != &a->run && !a->run.failure.in_init)
+        put(root, "whole_net_ops", rows_json(graph, &a->need->rows, true));
+    if (!for_charts) put(root, "blobs", blobs_json(a, inputs));
+    return root;
+}

@@ -1,0 +1,41 @@
+/* Everything that `ophunt NET` says about a net. */
+#pragma once
+
+#include "harness/search/trial.h"
+
+typedef struct {
+    oh_words options;   /* to add to the command */
+    const char *advice; /* the same in the user's own terms */
+    oh_verdict verdict;
+    int64_t device_bytes; /* that the whole net then needs */
+} oh_remedy;
+
+typedef struct {
+    const oh_job *job;
+    const oh_target *target;
+    oh_settings settings;
+    oh_trace run;         /* within the limit */
+    oh_trace predicted;   /* without it, if `run` failed */
+    const oh_trace *need; /* the one of the two that went through the whole net */
+    oh_verdict verdict;
+    const oh_card *smallest;
+
+    /* For a range of scales, within a limit. */
+    bool has_range;
+    double failing_share, largest_scale;
+
+    bool sought_remedies;
+    OH_VECTOR(oh_remedy) remedies; /* the least harmful first */
+    oh_notes assumptions;
+    oh_arena arena;
+} oh_answer;
+
+/* The answer must not move. Free it whatever the status. */
+oh_status oh_answer_find(oh_answer *answer, const oh_job *job, const oh_target *target, oh_error *err);
+void oh_answer_free(oh_answer *answer);
+/* remedies.c. Each is a prediction of the command with its options added. */
+oh_status oh_answer_add_remedies(oh_answer *answer, oh_error *err);
+/* What a scale means to the user: Detectron's keys, or the input's shape. */
+const char *oh_scale_in_own_terms(const oh_job *job, double scale, oh_arena *arena);
+/* The GPU that a measurement on too few cards should cover. */
+oh_status oh_attach_devices(const oh_job *job, const oh_target *target, oh_settings *settings, oh_error *err);

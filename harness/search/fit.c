@@ -1,0 +1,157 @@
+#include "harness/search/fit.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "harness/base/limits.h"
+#include "harness/search/answer.h"
+
+enum { LEAST_POINTS = 4 }; /* of the frontier, whose batch doubles from one to the next */
+
+typedef struct {
+    oh_fit *fit;
+    oh_settings settings; /* of a prediction; real runs correct its limit */
+    int64_t limit;        /* before that */
+    oh_progress *progress;
+    oh_error *err;
+} searcher;
+
+static oh_status predict(searcher *s, const oh_settings *settings, oh_boundary *b) {
+    b->trials = 0;
+    OH_TRY(oh_find_boundary(s->fit->job, s->fit->target, settings, b, s->err));
+    s->fit->trials += b->trials;
+    return OH_OK;
+}
+
+/* Runs one point, and corrects later predictions by what this one missed. */
+static oh_status run_for_real(searcher *s, oh_axis axis, int64_t value, oh_trial *trial) {
+    oh_fit *fit = s->fit;
+    oh_settings real = s->settings;
+    real.limit = s->limit;
+    oh_settings_move(&real, axis, value);
+    const oh_settings unlimited = oh_unlimited(&real);
+    oh_trial predicted;
+    const oh_status status = oh_try(fit->job, fit->target, &unlimited, &predicted, s->err);
+    *trial = predicted;
+    if (predicted.too_small) return OH_OK;
+    OH_TRY(status);
+    OH_TRY(oh_attach_devices(fit->job, fit->target, &real, s->err));
+    OH_TRY(oh_try(fit->job, fit->target, &real, trial, s->err));
+    char line[200];
+    snprintf(line, sizeof line, "real run %d: batch %" PRId64 ", scale %g: %s", ++fit->real_runs,
+             real.batch ? real.batch : fit->job->workload.batch, real.scale_high, oh_verdict_name(trial->verdict));
+    s->progress(line);
+    fit->trials++;
+    const int64_t need = predicted.device_bytes - real.context;
+    if (trial->verdict != OH_OOM) {
+        const int64_t missed = fit->target->limit_is_real ? trial->device_bytes - predicted.device_bytes : 0;
+        s->settings.limit = oh_max(need, s->limit - missed);
+    } else if (need <= s->settings.limit) {
+        /* How much was missed is unknown; a step back of 5% is likely to fit, and so to show it. */
+        s->settings.limit = need - need / 20;
+    }
+    return OH_OK;
+}
+
+/* Real runs close in on the boundary, each at the point that the corrected prediction gives. */
+static oh_status confirm(searcher *s, oh_boundary *b) {
+    int64_t low = 0, high = b->most + 1;
+    oh_trial at = {0}, beyond = {0};
+    while (high - low > 1) {
+        const int64_t guess = oh_min(oh_max(b->largest, low + 1), high - 1);
+        oh_trial trial;
+        OH_TRY(run_for_real(s, b->axis, guess, &trial));
+        if (trial.too_small || trial.verdict != OH_OOM)
+            low = guess, at = trial;
+        else
+            high = guess, beyond = trial;
+        OH_TRY(predict(s, &s->settings, b));
+    }
+    b->largest = at.too_small ? 0 : low;
+    b->at = at;
+    b->beyond = beyond;
+    return OH_OK;
+}
+
+static oh_status search(searcher *s, oh_boundary *b, oh_axis axis, int64_t most) {
+    *b = (oh_boundary){axis, most};
+    OH_TRY(predict(s, &s->settings, b));
+    return oh_target_is_real(s->fit->target) ? confirm(s, b) : OH_OK;
+}
+
+static oh_status add_point(searcher *s, int64_t batch, int64_t most_scale) {
+    oh_fit *fit = s->fit;
+    oh_settings settings = s->settings;
+    const bool as_given = batch == (settings.batch ? settings.batch : fit->job->workload.batch);
+    if (fit->job->has_batch) settings.batch = batch;
+    oh_frontier_point point = {batch, settings.scale_high};
+    if (fit->scale.most) {
+        oh_boundary b = as_given ? fit->scale : (oh_boundary){OH_OVER_SCALE, most_scale};
+        if (!as_given) OH_TRY(predict(s, &settings, &b));
+        point = (oh_frontier_point){batch, (double)b.largest / 100, b.at, b.beyond};
+        if (b.largest) oh_settings_move(&settings, OH_OVER_SCALE, b.largest);
+    } else {
+        fit->trials++;
+        OH_TRY(oh_try(fit->job, fit->target, &settings, &point.at, s->err));
+        if (point.at.verdict == OH_OOM) point = (oh_frontier_point){batch, .beyond = point.at};
+    }
+    if (point.scale > 0) OH_TRY(oh_smallest_card(fit->job, fit->target, &settings, NULL, &point.smallest, s->err));
+    *OH_PUSH(fit->frontier) = point;
+    return OH_OK;
+}
+
+/* Powers of two, with the given batch and the largest among them. */
+static oh_status trace_frontier(searcher *s) {
+    oh_fit *fit = s->fit;
+    const int64_t given = s->settings.batch ? s->settings.batch : fit->job->workload.batch;
+    if (!fit->job->has_batch) return add_point(s, given, OH_SCALE_STEPS);
+    const int64_t marks[] = {given, fit->batch.largest};
+    const int64_t last = oh_max(oh_max(given, fit->batch.largest), 1 << (LEAST_POINTS - 1));
+    int64_t most_scale = OH_SCALE_STEPS;
+    for (int64_t batch = 1, power = 2; batch <= last;) {
+        const oh_status status = add_point(s, batch, most_scale);
+        if (status == OH_INVALID && !fit->target->limited && fit->frontier.count) break;
+        OH_TRY(status);
+        const oh_frontier_point *point = &fit->frontier.items[fit->frontier.count - 1];
+        if (point->scale == 0) break;
+        most_scale = oh_min(OH_SCALE_STEPS, llround(point->scale * 100) + 1);
+        int64_t next = power;
+        for (int i = 0; i < OH_COUNT(marks); i++)
+            if (marks[i] > batch) next = oh_min(next, marks[i]);
+        batch = next;
+        if (batch == power) power *= 2;
+    }
+    return OH_OK;
+}
+
+oh_status oh_fit_find(oh_fit *fit, const oh_job *job, const oh_target *target, oh_progress *progress, oh_error *err) {
+    *fit = (oh_fit){job, target};
+    searcher s = {fit, oh_target_settings(target, job), .progress = progress, .err = err};
+    s.limit = s.settings.limit;
+    oh_settings whole = oh_unlimited(&s.settings);
+    whole.details = true;
+    oh_trace trace;
+    oh_status status = oh_job_run(job, &whole, &trace, err);
+    oh_notes_merge(&fit->assumptions, &job->assumptions);
+    oh_notes_merge(&fit->assumptions, &trace.assumptions);
+    oh_notes_merge(&fit->assumptions, &target->assumptions);
+    if (status == OH_OK) status = oh_smallest_card(job, target, &s.settings, &trace, &fit->smallest, err);
+    oh_trace_free(&trace);
+    OH_TRY(status);
+    OH_TRY(oh_try(job, target, &s.settings, &fit->as_given, err));
+    fit->trials = 2;
+    if (target->limited && job->has_images) OH_TRY(search(&s, &fit->scale, OH_OVER_SCALE, OH_SCALE_STEPS));
+    if (target->limited && job->has_batch) OH_TRY(search(&s, &fit->batch, OH_OVER_BATCH, OH_MAX_BATCH));
+    return trace_frontier(&s);
+}
+
+bool oh_fit_found_any(const oh_fit *fit) {
+    for (int i = 0; i < fit->frontier.count; i++)
+        if (fit->frontier.items[i].scale > 0) return true;
+    return fit->batch.largest || fit->scale.largest;
+}
+
+void oh_fit_free(oh_fit *fit) {
+    free(fit->frontier.items);
+    oh_notes_free(&fit->assumptions);
+}

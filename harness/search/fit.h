@@ -1,0 +1,29 @@
+/* The largest batch and scale that fit. */
+#pragma once
+
+#include "harness/search/trial.h"
+
+typedef struct {
+    int64_t batch;
+    double scale; /* the largest that fits; 0: none */
+    oh_trial at, beyond;
+    const oh_card *smallest;
+} oh_frontier_point;
+
+typedef struct {
+    const oh_job *job;
+    const oh_target *target;
+    oh_boundary batch, scale; /* `most` is 0 for an axis that was not searched */
+    oh_trial as_given;
+    OH_VECTOR(oh_frontier_point) frontier;
+    const oh_card *smallest; /* for the net as given */
+    int trials, real_runs;
+    oh_notes assumptions;
+} oh_fit;
+
+typedef void oh_progress(const char *line);
+
+/* Free it whatever the status. `progress` hears of each real run. */
+oh_status oh_fit_find(oh_fit *fit, const oh_job *job, const oh_target *target, oh_progress *progress, oh_error *err);
+bool oh_fit_found_any(const oh_fit *fit);
+void oh_fit_free(oh_fit *fit);
