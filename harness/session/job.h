@@ -36,6 +36,9 @@ oh_status oh_job_run(const oh_job *job, const oh_settings *settings, oh_trace *t
 
 /* source.c: the first half of oh_job_open. Reads or builds the net, and completes the options. */
 oh_status oh_job_load(oh_job *job, oh_files *files, const oh_options *typed, oh_error *err);
+/* source.c: loads the net, and writes it as one NetDef whose defaults are these options. */
+oh_status oh_job_export(oh_job *job, oh_files *files, const oh_options *typed, bool as_text,
+                        oh_text *out, oh_error *err);
 /* beside.c: turns input.txt and value_info.json into default options. */
 oh_status oh_job_read_shapes_beside(oh_job *job, oh_error *err);
 /* inputs.c: gives every input a shape, and says what follows batch and scale. */

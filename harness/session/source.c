@@ -13,16 +13,16 @@ static oh_status apply_set(oh_job *job, const char *assignment, oh_error *err) {
     const char *key = oh_arena_copy(&job->graph->arena, assignment, length);
     const char *value = assignment + length + strspn(assignment + length, "= ");
     if (!*value) return oh_fail(err, OH_INVALID, "--set %s: write it as KEY=VALUE", assignment);
-    if (!oh_config_key_is_read(key) && !oh_config_has(&job->config, key)) {
-        const char *near = oh_config_nearest_key(key);
-        if (near) return oh_fail(err, OH_INVALID, "--set: there is no key %s; did you mean '%s'?", key, near);
-        OH_TRY(oh_detectron_check_key(key, err));
-    }
+    if (!oh_config_has(&job->config, key) && oh_detectron_check_key(key, err) != OH_OK)
+        return oh_wrap(err, OH_INVALID, "--set");
     oh_config_set(&job->config, key, value);
     return OH_OK;
 }
 
 static oh_status finish_config(oh_job *job, oh_error *err) {
+    const oh_words *own = &job->extras.options;
+    for (int i = 1; i < own->count; i++)
+        if (oh_equal(own->items[i - 1], "--set")) OH_TRY(apply_set(job, own->items[i], err));
     for (int i = 0; i < job->typed->sets.count; i++)
         OH_TRY(apply_set(job, job->typed->sets.items[i], err));
     return oh_config_check(&job->config, err);
@@ -138,11 +138,9 @@ static oh_status read_net(oh_job *job, oh_error *err) {
     const oh_options *typed = job->typed;
     const bool on_disk = job->files->sealed || oh_equal(job->net, "-") || oh_file_exists(job->net);
     oh_suggestion near = {.word = job->net};
-    const oh_bundled_net *bundled = NULL;
-    for (int i = 0; !on_disk && i < oh_bundled_net_count; i++) {
-        if (oh_equal(oh_bundled_nets[i].name, job->net)) bundled = &oh_bundled_nets[i];
+    const oh_bundled_net *bundled = on_disk ? NULL : oh_bundled_net_named(job->net);
+    for (int i = 0; !on_disk && i < oh_bundled_net_count; i++)
         oh_suggest_offer(&near, oh_bundled_nets[i].name);
-    }
     if (!bundled && near.best && !strchr(job->net, '.'))
         return oh_fail(err, OH_INVALID, "%s is neither a file nor a bundled net%s", job->net,
                        oh_suggest_phrase(&near));
@@ -176,4 +174,32 @@ oh_status oh_job_load(oh_job *job, oh_files *files, const oh_options *typed, oh_
     oh_options_free(&own);
     free(words.items);
     return status == OH_OK ? OH_OK : oh_wrap(err, status, "%s", job->net);
+}
+
+/* The shapes of --data, without its values. */
+static oh_status add_data_shapes(oh_job *job, oh_words *words, oh_error *err) {
+    const oh_file *file;
+    OH_TRY(oh_files_get(job->files, job->options.data, &file, err));
+    oh_named_tensors tensors = {0};
+    const oh_status status = oh_caffe2_tensors_read(job->graph, file, &tensors, err);
+    for (int i = 0; i < tensors.count; i++) {
+        const oh_named_tensor *tensor = &tensors.items[i];
+        *OH_PUSH(*words) = "--input";
+        *OH_PUSH(*words) = oh_arena_printf(&job->graph->arena, "%s=%s:%s", tensor->name,
+                                           oh_shape_text(&tensor->value.shape).text,
+                                           oh_dtype_name(tensor->value.dtype));
+    }
+    free(tensors.items);
+    return status;
+}
+
+oh_status oh_job_export(oh_job *job, oh_files *files, const oh_options *typed, bool as_text,
+                        oh_text *out, oh_error *err) {
+    OH_TRY(oh_job_load(job, files, typed, err));
+    oh_net_extras extras = {&job->config};
+    oh_options_select(&job->options, OH_ABOUT_NET, &extras.options);
+    const oh_status status = job->options.data ? add_data_shapes(job, &extras.options, err) : OH_OK;
+    if (status == OH_OK) oh_netdef_write(job->graph, &extras, as_text, out);
+    free(extras.options.items);
+    return status;
 }
