@@ -17,7 +17,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 include(GNUInstallDirs)
 
-add_compile_definitions(_GNU_SOURCE)
+add_compile_definitions(_GNU_SOURCE OH_VERSION="${PROJECT_VERSION}")
 include_directories(${PROJECT_SOURCE_DIR})
 include_directories(SYSTEM ${PROJECT_BINARY_DIR}/generated)
 string(APPEND CMAKE_C_FLAGS " -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion"
@@ -31,6 +31,13 @@ endif()
 
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
+
+pkg_check_modules(PROTOBUF_C REQUIRED IMPORTED_TARGET libprotobuf-c)
+pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
+pkg_check_modules(YAML REQUIRED IMPORTED_TARGET yaml-0.1)
+pkg_check_modules(ZIP REQUIRED IMPORTED_TARGET libzip)
+include(cmake/Generate.cmake)
+include(cmake/Cuda.cmake)
 
 # One library for each folder. Each may use those before it; scripts/check-layers holds it to that.
 set(layers_below m Threads::Threads ${CMAKE_DL_LIBS})
@@ -49,3 +56,30 @@ ophunt_layer(oh_ops ops)
 ophunt_layer(oh_device harness/device)
 ophunt_layer(oh_memory harness/memory)
 ophunt_layer(oh_run harness/run)
+ophunt_layer(oh_format harness/format oh_protos PkgConfig::YAML)
+ophunt_layer(oh_rewrite harness/rewrite)
+ophunt_layer(oh_nets nets)
+ophunt_layer(oh_session harness/session PkgConfig::JANSSON)
+ophunt_layer(oh_search harness/search)
+ophunt_layer(oh_report harness/report)
+ophunt_layer(oh_check harness/check)
+ophunt_layer(oh_explain harness/explain)
+ophunt_layer(oh_bundle harness/bundle PkgConfig::ZIP)
+ophunt_layer(oh_cli harness/cli)
+
+file(RELATIVE_PATH module_folder ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR}/ophunt)
+target_compile_definitions(oh_device PRIVATE OH_MODULE_FOLDER="${module_folder}")
+target_compile_definitions(oh_cli PRIVATE OH_CUDA_BUILD="${cuda_build}")
+
+add_executable(ophunt harness/cli/main.c)
+target_compile_definitions(ophunt PRIVATE OH_CUDA_MODULE="libophunt-cuda.so")
+target_link_libraries(ophunt PRIVATE oh_cli)
+
+add_custom_command(OUTPUT net.pb COMMAND ophunt nets small-convnet -o net.pb DEPENDS ophunt)
+add_custom_target(first_net ALL DEPENDS net.pb)
+
+if(OPHUNT_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
+include(cmake/Package.cmake)

@@ -17,9 +17,9 @@ typedef struct {
 
 /* Only what shapes may depend on is kept: a few integers, or scales. */
 static bool keeps_values(const writer *w, const oh_constant *tensor, int blob) {
-    if (blob != OH_NO_BLOB && w->learnt[blob]) return false;
     const int64_t count = oh_shape_count(&tensor->shape);
     if (!oh_dtype_is_float(tensor->dtype)) return count <= MOST_KEPT;
+    if (blob != OH_NO_BLOB && w->learnt[blob]) return false;
     return tensor->shape.rank <= 1 && count <= 2 * OH_MAX_RANK;
 }
 
@@ -146,7 +146,7 @@ static oh_status mark_learnt(oh_node *node, void *context) {
         "Resize Upsample Reshape Range Cast Clip Concat Slice Pad Dropout Pow Tile Expand Gather "
         "Unsqueeze Squeeze ConstantOfShape Mul Div Add Sub Where Equal Less Greater Mod Split TopK "
         "ReduceMean ReduceSum ReduceMax ReduceMin ReduceL2 CumSum Trilu OneHot Sqrt Identity If "
-        "CastLike ResizeNearest UpsampleBilinear ConstantFill Max Min Neg Floor Ceil";
+        "ResizeGradient CastLike ResizeNearest UpsampleBilinear ConstantFill Max Min Neg Floor Ceil";
     writer *w = context;
     const bool by_name = oh_has_word(readers_of_numbers, node->type);
     for (int i = 0; i < node->input_count; i++) {

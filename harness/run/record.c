@@ -29,7 +29,7 @@ static void find_holders(const oh_ledger *ledger, oh_holder holders[OH_HOLDERS])
     }
 }
 
-static oh_tensor *copy_inputs(const oh_runner *r, const oh_node *node) {
+oh_tensor *oh_record_inputs(const oh_runner *r, const oh_node *node) {
     oh_arena *arena = &r->trace->arena;
     oh_tensor *inputs = oh_arena_alloc(arena, (size_t)node->input_count + 1, sizeof *inputs);
     for (int i = 0; i < node->input_count; i++) {
@@ -57,7 +57,7 @@ void oh_record_failure(oh_runner *r, int place, int64_t bytes, oh_owner asker) {
                             .split = ledger->held};
     if (!r->settings->details) return;
     find_holders(ledger, failure->holders);
-    if (asker.node) failure->inputs = copy_inputs(r, asker.node);
+    if (asker.node) failure->inputs = oh_record_inputs(r, asker.node);
 }
 
 void oh_record_blobs(const oh_runner *r) {

@@ -110,12 +110,15 @@ static void extrapolate_leak(const progress *p) {
     const int64_t room = oh_max(0, limit - oh_trace_peak(trace)->driver);
     growth->full_iteration = trace->iterations.count + room / growth->allocated_bytes;
     if (p->settings->iterations && p->settings->iterations <= growth->full_iteration) return;
+    /* Which request is the last straw cannot be known, so the failure names the holder. */
+    const int output = growth->holder->output_count ? growth->holder->outputs[0] : OH_NO_BLOB;
     trace->failure = (oh_failure){.happened = true,
                                   .extrapolated = true,
                                   .iteration = (int)oh_min(growth->full_iteration, INT32_MAX),
                                   .gpu = trace->fullest,
-                                  .asker = {OH_KIND_ACTIVATION, OH_NO_BLOB, growth->holder},
-                                  .requested = growth->bytes,
+                                  .asker = {OH_KIND_ACTIVATION, output, growth->holder},
+.inputs = oh_record_inputs(p->runner, growth->holder),
+                                  .requested = output == OH_NO_BLOB ? growth->bytes : p->runner->slots[output].held_bytes,
                                   .usage = *oh_trace_peak(trace),
                                   .split = trace->gpus[trace->fullest].at_peak};
     for (int i = 0; i < p->runner->graph->nodes.count; i++)

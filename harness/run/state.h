@@ -140,4 +140,6 @@ oh_status oh_write_values(oh_device *device, void *address, const oh_constant *v
 /* record.c */
 void oh_record_row(oh_runner *r, const oh_node *node, int output);
 void oh_record_failure(oh_runner *r, int place, int64_t bytes, oh_owner asker);
+/* The node's inputs as they were last written, in the trace's arena. */
+oh_tensor *oh_record_inputs(const oh_runner *r, const oh_node *node);
 void oh_record_blobs(const oh_runner *r);

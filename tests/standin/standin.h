@@ -1,5 +1,9 @@
 /* A strict stand-in for the CUDA runtime, cuBLAS and the cuDNN calls that need a GPU. The
- * unchanged module is linked to it. Descriptors are left to the real libcudnn. */
+ * unchanged module is linked to it. Descriptors are left to the real libcudnn.
+ *
+ * The environment sets it up; each name starts with OPHUNT_STANDIN_:
+ *   GPUS (1), MIB (11178), CONTEXT_MIB (496), OTHERS_MIB (0), CAPABILITY (61), SKIP_MATH (0),
+ *   FAIL_ALLOC (the cudaMalloc that fails, from 1), FAULT_KERNEL (the launch that faults). */
 #pragma once
 
 #include <stdbool.h>
@@ -16,3 +20,7 @@ bool standin_computes(void);
 
 /* Whether `handle` came from cudnnCreate on the current device. */
 bool standin_is_cudnn_handle(const void *handle);
+
+/* The value of OPHUNT_STANDIN_<name>. */
+int64_t standin_setting(const char *name, int64_t fallback);
+int standin_current_device(void);

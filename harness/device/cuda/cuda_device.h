@@ -6,7 +6,7 @@
 #include <cuda_runtime_api.h>
 #include <cudnn.h>
 
-#include "harness/op/device.h"
+#include "harness/device/cuda_module.h"
 
 typedef struct {
     oh_device device; /* first, so that an oh_device * can be cast */
@@ -28,3 +28,11 @@ oh_status oh_cudnn_check(cudnnStatus_t result, const char *call, oh_error *err);
 /* Defined in cudnn_window.c and cudnn_norm.c. */
 extern const struct oh_window_library *const oh_cudnn_window_library;
 extern const struct oh_norm_library *const oh_cudnn_norm_library;
+
+/* device.c */
+oh_status oh_cuda_open(int index, oh_device **device, oh_error *err);
+/* nvml.c. NVML is optional: without it the figures are -1 and the links unknown. */
+void oh_nvml_others(int index, int64_t *bytes, int *processes);
+oh_link oh_nvml_link(int first, int second);
+/* nvml_library.c, for dlopen. */
+extern const char *const oh_nvml_library;
