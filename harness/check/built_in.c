@@ -59,7 +59,7 @@ static oh_status read_tensor(maker *m, const char *spec, bool is_input, oh_tenso
     char *text = substitute(m, spec);
     const size_t length = strcspn(text, "=~");
     const char mark = text[length], *rest = mark ? text + length + 1 : NULL;
-    text[length] = 0;
+    text[length - (length && text[length - 1] == ' ')] = 0;
     *tensor = (oh_tensor){0};
     OH_TRY(oh_shape_parse(text, &tensor->shape, &tensor->dtype, m->err));
     if (!tensor->dtype) tensor->dtype = OH_F32;

@@ -117,6 +117,10 @@ oh_shape oh_shape_of(const oh_matcher *m, int blob) {
     return is_old(m, blob) && m->shapes[blob].dtype ? m->shapes[blob].shape : (oh_shape){-1, {0}};
 }
 
+bool oh_is_read(const oh_matcher *m, int blob) {
+    return is_old(m, blob) && m->links[blob].readers > 0;
+}
+
 bool oh_is_parameter(const oh_matcher *m, int blob) {
     return is_old(m, blob) && m->graph->blobs.items[blob].kind == OH_KIND_PARAMETER;
 }

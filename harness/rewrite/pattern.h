@@ -27,6 +27,7 @@ int oh_input_beside(const oh_matcher *m, const oh_node *node, double value);
 bool oh_scalar_value(const oh_matcher *m, int blob, double *value);
 /* A rank of -1 if it is not known. */
 oh_shape oh_shape_of(const oh_matcher *m, int blob);
+bool oh_is_read(const oh_matcher *m, int blob);
 bool oh_is_parameter(const oh_matcher *m, int blob);
 /* Gives the node another type and inputs, and no arguments. Its outputs stay. */
 void oh_replace_node(oh_matcher *m, oh_node *node, const char *type, const int *inputs, int count);

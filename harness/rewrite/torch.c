@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 static void switch_to_eval(oh_graph *graph, oh_node *node) {
-    if (oh_equal(node->type, "Dropout") && node->input_count == 3) node->input_count = 2;
     if (!oh_equal(node->type, "BatchNormalization")) return;
     if (oh_node_int(node, "training_mode", 0)) oh_node_set_int(graph, node, "training_mode", 0);
     node->output_count = 1;
@@ -49,7 +48,7 @@ static bool splits_projection(const oh_node *node, const oh_node *before) {
 bool oh_torch_restore(oh_graph *graph, const oh_blob_state *shapes, oh_torch_rules rules,
                       oh_notes *assumptions) {
     const int blob_count = graph->blobs.count;
-    const bool has_attention = oh_torch_fuse(graph, shapes, rules.fuses_attention);
+    const bool has_attention = oh_torch_fuse(graph, shapes, rules);
     const oh_nodes nodes = graph->nodes;
     const oh_node *transpose = NULL;
     graph->nodes = (oh_nodes){0};

@@ -13,5 +13,5 @@ bool oh_torch_restore(oh_graph *graph, const oh_blob_state *shapes, oh_torch_rul
                       oh_notes *assumptions);
 
 /* The two halves of it: torch_fuse.c and torch_lifetimes.c. */
-bool oh_torch_fuse(oh_graph *graph, const oh_blob_state *shapes, bool attention);
+bool oh_torch_fuse(oh_graph *graph, const oh_blob_state *shapes, oh_torch_rules rules);
 void oh_torch_hold_arguments(oh_graph *graph);

@@ -163,7 +163,21 @@ static bool fuse_attention(oh_matcher *m, oh_node *product, bool replaces) {
     return true;
 }
 
-bool oh_torch_fuse(oh_graph *graph, const oh_blob_state *shapes, bool attention) {
+/* In eval mode, or with p = 0, dropout hands back its input. */
+static void drop_idle_dropout(oh_matcher *m, oh_node *node, bool trains) {
+    double ratio = oh_node_float(node, "ratio", 0.5f), training = node->opset < 12;
+    oh_scalar_value(m, oh_input_of(node, 1), &ratio);
+    if (oh_input_of(node, 2) != OH_NO_BLOB && !oh_scalar_value(m, node->inputs[2], &training)) training = 1;
+    if (node->output_count > 1 && oh_is_read(m, node->outputs[1])) return;
+    if (trains && training != 0 && ratio > 0) {
+        if (node->opset < 12) oh_node_set_int(m->graph, node, "is_test", 0);
+        return;
+    }
+    oh_replace_node(m, node, "Identity", OH_IDS(node->inputs[0]));
+    node->output_count = 1;
+}
+
+bool oh_torch_fuse(oh_graph *graph, const oh_blob_state *shapes, oh_torch_rules rules) {
     oh_matcher m = oh_matcher_new(graph, shapes);
     bool has_attention = false;
     for (int at = 0; at < graph->nodes.count; at++) {
@@ -174,8 +188,11 @@ bool oh_torch_fuse(oh_graph *graph, const oh_blob_state *shapes, bool attention)
         else if (oh_equal(node->type, "Add"))
             (void)(fuse_layer_norm(&m, node) || fuse_group_norm(&m, node) || fuse_linear(&m, node));
         else if (oh_equal(node->type, "MatMul"))
-            has_attention |= fuse_attention(&m, node, attention);
+            has_attention |= fuse_attention(&m, node, rules.fuses_attention);
     }
+    for (int at = 0; at < graph->nodes.count; at++)
+        if (oh_equal(graph->nodes.items[at]->type, "Dropout"))
+            drop_idle_dropout(&m, graph->nodes.items[at], rules.trains);
     oh_matcher_finish(&m);
     return has_attention;
 }

@@ -89,9 +89,15 @@ static oh_status binary_plan(oh_call *c) {
     return OH_OK;
 }
 
+static const oh_tensor *aligned_operand(oh_call *c, int input) {
+    oh_tensor *q = c->state;
+    q->data = c->in[input].data;
+    return q;
+}
+
 static void binary_run(oh_call *c) {
     const bool truncates = oh_node_int(c->node, "fmod", 0);
-    oh_run_binary(c, truncates ? BINARY_FMOD : oh_variant(c), &c->in[0], c->state, 1, &c->out[0]);
+    oh_run_binary(c, truncates ? BINARY_FMOD : oh_variant(c), &c->in[0], aligned_operand(c, 1), 1, &c->out[0]);
 }
 
 /* Inputs are dY, A, B; PReluGradient has Y before them. */
@@ -111,10 +117,10 @@ static oh_status gradient_plan(oh_call *c) {
 }
 
 static void gradient_run(oh_call *c) {
-    const oh_tensor *dy = &c->in[gradient_input(c)];
+    const oh_tensor *dy = &c->in[gradient_input(c)], *q = aligned_operand(c, gradient_input(c) + 2);
     const int in_place = c->out[1].data == dy->data; /* that one overwrites dY, so it goes last */
-    oh_run_binary_gradient(c, oh_variant(c), dy + 1, c->state, !in_place, dy, 1, &c->out[!in_place]);
-    oh_run_binary_gradient(c, oh_variant(c), dy + 1, c->state, in_place, dy, 1, &c->out[in_place]);
+    oh_run_binary_gradient(c, oh_variant(c), dy + 1, q, !in_place, dy, 1, &c->out[!in_place]);
+    oh_run_binary_gradient(c, oh_variant(c), dy + 1, q, in_place, dy, 1, &c->out[in_place]);
 }
 
 /* PyTorch hands a sum's gradient on as it is, and forms a product at full size before it sums. */

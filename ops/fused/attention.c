@@ -1,0 +1,113 @@
+/* scaled_dot_product_attention's fused kernels, which keep one number for each row of scores. */
+#include "ops/fused/attention_kernels.h"
+#include "ops/math/broadcast.h"
+
+enum { Q, K, V, MASK, FIRST_FACTOR, FACTORS = 3, Y = FIRST_FACTOR + FACTORS, LOG_SUM, DY };
+
+static oh_status read_scale(oh_call *c, float *scale) {
+    *scale = 1;
+    for (int i = 0; i < FACTORS; i++) {
+        double factor = 1;
+        int count;
+        if (oh_is_set(&c->in[FIRST_FACTOR + i]) && c->in[FIRST_FACTOR + i].known)
+            OH_TRY(oh_known_floats(c, FIRST_FACTOR + i, "the scale", &factor, 1, &count));
+        else if (oh_is_set(&c->in[FIRST_FACTOR + i]) && c->device->computes)
+            return oh_plan_fail(c, "its scale is not a constant; execute with --attention math");
+        *scale *= (float)(i == 0 && oh_node_int(c->node, "divides", 0) ? 1 / factor : factor);
+    }
+    return OH_OK;
+}
+
+static oh_status plan_layout(oh_call *c, oh_shape *y, oh_shape *rows) {
+    const int rank = c->in[Q].shape.rank;
+    OH_TRY(oh_expect_rank(c, Q, "Q", 2, OH_MAX_RANK));
+    for (int i = Q; i <= MASK; i++)
+        if (i < MASK || oh_is_set(&c->in[i])) OH_TRY(oh_expect_float(c, i, "each input"));
+    for (int i = K; i <= V; i++) OH_TRY(oh_expect_rank(c, i, "K and V", rank, rank));
+    attention_layout *l = oh_plan_state(c, sizeof *l);
+    *l = (attention_layout){c->in[Q].shape.dim[rank - 2], c->in[Q].shape.dim[rank - 1], c->in[K].shape.dim[rank - 1], c->in[V].shape.dim[rank - 1]};
+    oh_shape shape = c->in[Q].shape;
+    shape.dim[rank - 2] = l->depth, shape.dim[rank - 1] = l->keys;
+    OH_TRY(oh_expect_shape(c, K, "K", shape));
+    shape.dim[rank - 2] = l->keys, shape.dim[rank - 1] = l->width;
+    OH_TRY(oh_expect_shape(c, V, "V", shape));
+    shape.dim[rank - 2] = l->rows;
+    *y = *rows = shape;
+    rows->rank--;
+    shape.dim[rank - 1] = l->keys;
+    oh_shape masked = shape;
+    OH_TRY(oh_broadcast_into(c, &masked, &c->in[MASK].shape));
+    if (!oh_shape_equal(&masked, &shape)) return oh_plan_fail(c, "the mask is larger than the scores");
+    if (oh_shape_count(&shape) <= OH_SIZE_LIMIT) l->mask_walk = oh_walk_over(&shape, OH_ALL_AXES, &c->in[MASK].shape, NULL, NULL);
+    return read_scale(c, &l->scale);
+}
+
+static oh_status attention_plan(oh_call *c) {
+    oh_shape y, rows;
+    OH_TRY(plan_layout(c, &y, &rows));
+    oh_plan_output(c, 0, c->in[Q].dtype, y);
+    oh_plan_output(c, 1, OH_F32, rows);
+    return OH_OK;
+}
+
+static void attention_run(oh_call *c) {
+    const attention_layout *l = c->state;
+    OH_LAUNCH_COSTLY(c, attention, oh_tensor_count(&c->out[0]) / oh_max(l->width, 1), l->keys * l->depth, c->in[Q].data, c->in[K].data,
+                     c->in[V].data, c->in[MASK].data, c->out[0].data, c->out[1].data, *l);
+}
+
+static oh_status derive_attention(oh_grad *g) {
+    if (g->node->input_count != Y) return oh_fail(g->err, OH_INVALID, "it needs all %d inputs, if only as absent ones", Y);
+    oh_grad_emit(g, "FusedAttentionGradient(I* O0 O1 G0) -> D0 D1 D2");
+    return OH_OK;
+}
+
+static oh_status gradient_plan(oh_call *c) {
+    oh_shape y, rows;
+    OH_TRY(plan_layout(c, &y, &rows));
+    for (int i = Y; i <= DY; i++) {
+        OH_TRY(oh_expect_float(c, i, "what was saved"));
+        OH_TRY(oh_expect_shape(c, i, "what was saved", i == LOG_SUM ? rows : y));
+    }
+    for (int i = Q; i <= V; i++) oh_plan_like(c, i, i);
+    return OH_OK;
+}
+
+static void gradient_run(oh_call *c) {
+    for (int i = Q; i <= V; i++) oh_run_zero(c, c->out[i].data, oh_tensor_bytes(&c->out[i]));
+    OH_LAUNCH(c, attention_gradient, oh_tensor_count(&c->in[LOG_SUM]), c->in[Q].data, c->in[K].data, c->in[V].data, c->in[MASK].data, c->in[Y].data,
+              c->in[LOG_SUM].data, c->in[DY].data, c->out[Q].data, c->out[K].data, c->out[V].data, *(attention_layout *)c->state);
+}
+
+/* With scores 0 and ln 3, the weights are 1/4 and 3/4. */
+static const oh_case attention_cases[] = {
+    {"two keys", .in = {"1x1 = 1", "1x2 = 0 2.197225", "2x1 = 4 8", "", "scalar = 0.5", "", ""}, .out = {"1x1 = 7"}},
+    {"a mask", .vary = "b=1..2 l=1..3 s=1..4", .in = {"$bx$lx2", "$bx2x$s", "$bx$sx3", "$lx$s", "", "", ""}, .out = {"$bx$lx3"}},
+};
+
+const oh_op oh_op_fused_attention = {
+    .name = "FusedAttention",
+    .doc = "softmax(Q K * scale + mask) V, without keeping the scores.",
+    .dialects = OH_IN_ONNX,
+    OH_INPUTS(3, Y),
+    OH_OUTPUTS(1, 2),
+    .args = "divides",
+    .flags = OH_OP_FLOAT32,
+    .plan = attention_plan,
+    .run = attention_run,
+    .derive = derive_attention,
+    OH_CASES(attention_cases),
+};
+
+const oh_op oh_op_fused_attention_gradient = {
+    .name = "FusedAttentionGradient",
+    .doc = "dQ, dK and dV.",
+    .dialects = OH_IN_ONNX,
+    .min_inputs = 3,
+    .max_inputs = DY + 1,
+    OH_OUTPUTS(1, 3),
+    .args = "divides",
+    .flags = OH_OP_FLOAT32,
+    .plan = gradient_plan,
+    .run = gradient_run,
+};
