@@ -21,6 +21,7 @@ typedef struct {
     int iterations;
     const char *fails; /* planning must fail with a message that contains this */
     bool skip_gradient;
+    bool from_onnx;
 } oh_test;
 
 /* Free the test whatever the status. `seed` chooses the values of a case's variables. */
@@ -45,7 +46,6 @@ typedef struct {
 /* Runs the init net. Close the bench whatever the status. */
 oh_status oh_bench_open(oh_bench *bench, oh_test *test, oh_device *device, uint64_t seed, oh_error *err);
 void oh_bench_close(oh_bench *bench);
-oh_status oh_compare(const char *name, const oh_tensor *got, const oh_tensor *wanted, oh_error *err);
 /* Adds the backward pass to the test's graph, so it comes last. */
 oh_status oh_check_gradient(oh_test *test, oh_device *device, uint64_t seed, oh_error *err);
 

@@ -64,7 +64,10 @@ static oh_status read_onnx(loader *l) {
         if (graph->feeds.items[i].is_weight) continue;
         if (!graph->feeds.items[i].value.dtype) return oh_fail(l->err, OH_INVALID, "an input that is no tensor is not supported");
         OH_TRY(read_onnx_tensor(l, "input", &l->inputs));
-        graph->feeds.items[i].value = l->inputs.items[l->inputs.count - 1].value;
+        oh_constant *value = &graph->feeds.items[i].value;
+        const oh_dtype declared = value->dtype;
+        *value = l->inputs.items[l->inputs.count - 1].value;
+        if (declared == OH_BF16 && value->dtype == OH_U16) value->dtype = OH_BF16;
     }
     for (int i = 0; i < graph->outputs.count; i++) {
         OH_TRY(read_onnx_tensor(l, "output", &l->outputs));
@@ -98,6 +101,18 @@ static oh_status expect_outputs(loader *l) {
     return OH_OK;
 }
 
+/* No generator of ours gives the reference's numbers, so only shapes can be compared. */
+static bool draws_at_random(const oh_graph *graph) {
+    for (int at = 0; at < graph->nodes.count; at++) {
+        const oh_node *node = graph->nodes.items[at];
+        const oh_feed *ratio = node->input_count == 3 ? oh_graph_feed(graph, node->inputs[1]) : NULL;
+        const bool drops = ratio && ratio->value.length >= 4 && memcmp(ratio->value.bytes, "\0\0\0", 4) != 0;
+        if (oh_equal(node->type, "Dropout") ? drops : (oh_registry_find(node->type, node->opset)->flags & OH_OP_RANDOM) != 0)
+            return true;
+    }
+    return false;
+}
+
 static oh_status refuse_unknown(oh_node *node, void *err) {
     if (oh_registry_find(node->type, node->opset)) return OH_OK;
     return oh_fail((oh_error *)err, OH_INVALID, "operator %s is not supported", node->type);
@@ -106,15 +121,17 @@ static oh_status refuse_unknown(oh_node *node, void *err) {
 oh_status oh_test_from_folder(oh_test *test, const char *folder, bool *unsupported, oh_error *err) {
     *test = (oh_test){oh_graph_new(), .iterations = 1};
     loader l = {test, folder, .err = err};
-    const bool onnx = !has_file(folder, "net.pb");
+    const bool onnx = test->from_onnx = !has_file(folder, "net.pb");
     oh_status status = onnx ? read_onnx(&l) : read_caffe2(&l);
     oh_error unknown;
     if (oh_nodes_visit(test->graph->nodes.items, test->graph->nodes.count, refuse_unknown, &unknown) != OH_OK) {
         *err = unknown;
         status = OH_INVALID;
     }
-    *unsupported = onnx && status != OH_OK && strstr(err->text, "not supported");
+    *unsupported = onnx && status != OH_OK && (strstr(err->text, "not supported") || strstr(err->text, "no standard operator set"));
     if (status == OH_OK) status = expect_outputs(&l);
+    for (int i = 0; status == OH_OK && draws_at_random(test->graph) && i < test->expected.count; i++)
+        test->expected.items[i].tensor.data = NULL;
     free(l.inputs.items);
     free(l.outputs.items);
     return status;

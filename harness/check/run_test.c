@@ -9,6 +9,7 @@
 
 /* Sums in another order differ by a share of their largest term, not of their result. */
 #define RELATIVE_TOLERANCE 1e-4
+#define ONNX_TOLERANCE 1e-3 /* its own tests', whose values may have four digits */
 #define SHARE_OF_LARGEST 2e-5
 #define HALF_TOLERANCE 1e-2
 
@@ -38,17 +39,17 @@ void oh_bench_close(oh_bench *bench) {
 }
 
 /* How many tolerances apart element `i` is. */
-static double excess(const oh_tensor *got, const oh_tensor *wanted, int64_t i, double largest) {
+static double excess(const oh_tensor *got, const oh_tensor *wanted, int64_t i, double largest, double tolerance) {
     if (!oh_dtype_is_float(got->dtype))
         return oh_load_int(got->data, got->dtype, i) == oh_load_int(wanted->data, got->dtype, i) ? 0 : INFINITY;
     const double a = oh_load(got->data, got->dtype, i), b = oh_load(wanted->data, got->dtype, i);
     if (a == b || (isnan(a) && isnan(b))) return 0;
     if (!isfinite(a) || !isfinite(b)) return INFINITY;
-    const double relative = oh_dtype_bytes(got->dtype) == 2 ? HALF_TOLERANCE : RELATIVE_TOLERANCE;
+    const double relative = oh_dtype_bytes(got->dtype) == 2 ? HALF_TOLERANCE : tolerance;
     return fabs(a - b) / (relative * fabs(b) + SHARE_OF_LARGEST * largest + 1e-6);
 }
 
-oh_status oh_compare(const char *name, const oh_tensor *got, const oh_tensor *wanted, oh_error *err) {
+static oh_status compare(const char *name, const oh_tensor *got, const oh_tensor *wanted, double tolerance, oh_error *err) {
     if (got->dtype != wanted->dtype || !oh_shape_equal(&got->shape, &wanted->shape))
         return oh_fail(err, OH_INVALID, "%s is %s %s, but should be %s %s", name, oh_dtype_name(got->dtype),
                        oh_shape_text(&got->shape).text, oh_dtype_name(wanted->dtype), oh_shape_text(&wanted->shape).text);
@@ -58,7 +59,7 @@ oh_status oh_compare(const char *name, const oh_tensor *got, const oh_tensor *wa
     for (int64_t i = 0; i < count; i++)
         if (isfinite(oh_load(wanted->data, wanted->dtype, i))) largest = fmax(largest, fabs(oh_load(wanted->data, wanted->dtype, i)));
     for (int64_t i = 0; i < count; i++) {
-        const double off = excess(got, wanted, i, largest);
+        const double off = excess(got, wanted, i, largest, tolerance);
         if (off > worst) worst = off, worst_at = i;
     }
     if (worst_at < 0) return OH_OK;
@@ -90,10 +91,12 @@ static oh_status compare_outputs(oh_bench *bench, oh_test *test, int iteration, 
         if (expected->iteration != iteration || (on_gpu && differs_with_cudnn(test, expected->name))) continue;
         oh_tensor got;
         OH_TRY(read_named(bench, test, expected->name, &got, err));
-        if (oh_compare(expected->name, &got, &expected->tensor, err) != OH_OK)
+        oh_tensor wanted = expected->tensor;
+        if (got.dtype == OH_BF16 && wanted.dtype == OH_U16) wanted.dtype = OH_BF16; /* NumPy has none */
+        if (compare(expected->name, &got, &wanted, test->from_onnx ? ONNX_TOLERANCE : RELATIVE_TOLERANCE, err) != OH_OK)
             return oh_wrap(err, OH_INVALID, "reference check on %s", on_gpu ? "cuda" : "cpu");
         if (!on_gpu) results[i] = got;
-        if (on_gpu && oh_compare(expected->name, &got, &results[i], err) != OH_OK)
+        if (on_gpu && compare(expected->name, &got, &results[i], RELATIVE_TOLERANCE, err) != OH_OK)
             return oh_wrap(err, OH_INVALID, "device check, cuda against cpu");
     }
     return OH_OK;

@@ -55,7 +55,7 @@ static void run_folder(tester *t, const char *folder) {
     bool unsupported = false;
     oh_status status = oh_test_from_folder(&test, folder, &unsupported, &err);
     if (status == OH_OK) status = oh_test_run(&test, t->gpu, t->seed, &err);
-    unsupported |= status != OH_OK && test.graph->opset != OH_CAFFE2_OPSET && strstr(err.text, "its kernel takes float32");
+    unsupported |= status != OH_OK && test.from_onnx && strstr(err.text, "its kernel takes float32");
     oh_test_free(&test);
     t->skipped += unsupported;
     if (!unsupported)

@@ -16,6 +16,8 @@ oh_status oh_runner_start(oh_runner *runner, oh_error *err);
 /* Feeds the inputs and runs each operator once. */
 oh_status oh_runner_iterate(oh_runner *runner, double scale, oh_error *err);
 
+/* As planned, which a real run's may be smaller than. */
+oh_shape oh_runner_shape(const oh_runner *runner, int blob);
 /* A blob of a real run, copied to `arena`. Its dtype is OH_UNSET if it holds nothing. */
 oh_status oh_runner_read(oh_runner *runner, int blob, oh_arena *arena, oh_tensor *tensor,
                          oh_error *err);

@@ -53,3 +53,7 @@ void oh_storages_release(oh_storages *storages) {
     for (int i = 0; i < storages->count; i++) oh_storage_release(&storages->items[i]);
     storages->count = 0;
 }
+
+oh_shape oh_runner_shape(const oh_runner *r, int blob) {
+    return r->slots[blob].planned.shape;
+}

@@ -49,7 +49,7 @@ static oh_status extreme_gradient_plan(oh_call *c) {
 }
 
 static void extreme_gradient_run(oh_call *c) {
-    for (int i = 0; i < c->out_count; i++)
+    for (int i = c->out_count - 1; i >= 0; i--) /* output 0 may overwrite dY */
         oh_run_binary_gradient(c, BINARY_MAX, &c->in[i + 2], &c->in[0], false, &c->in[1], 1,
                                &c->out[i]);
 }
@@ -95,7 +95,8 @@ static void mean_gradient_run(oh_call *c) {
                                          .dialects = OH_IN_BOTH,                                   \
                                          OH_INPUTS(least, OH_MANY),                                \
                                          OH_OUTPUTS(1, OH_MANY),                                   \
-                                         .plan = kind##_gradient_plan,                             \
+                                         .in_place = "0:0 1:0", \
+.plan = kind##_gradient_plan,                             \
                                          .run = kind##_gradient_run}
 
 COMBINE_OP(sum, "Sum", BINARY_ADD, "Adds its inputs.", "9 12", .derive = derive_sum);

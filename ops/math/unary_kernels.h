@@ -89,7 +89,7 @@ OH_SHARED double unary_slope_from_output(unary_rule rule, double y) {
     case UNARY_CELU: return y > 0 ? 1 : y / p + 1;
     case UNARY_ELU: return y > 0 ? 1 : y + p;
     case UNARY_EXP: return y;
-    case UNARY_LEAKY_RELU: return y > 0 ? 1 : p;
+    case UNARY_LEAKY_RELU: return y >= 0 && (y > 0 || p != 0) ? 1 : p;
     case UNARY_RECIPROCAL: return -y * y;
     case UNARY_RSQRT: return -y * y * y / 2;
     case UNARY_SELU: return y > 0 ? q : y + p * q;

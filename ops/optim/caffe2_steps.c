@@ -163,7 +163,7 @@ static oh_status weighted_sum_gradient_plan(oh_call *c) {
 }
 
 static void weighted_sum_gradient_run(oh_call *c) {
-    for (int i = 0; i < c->out_count; i++)
+    for (int i = c->out_count - 1; i >= 0; i--) /* output 0 may overwrite dY */
         OH_LAUNCH(c, weighted_pair, oh_tensor_count(&c->out[i]), .p = c->in[0].data,
                   .p_weight = c->in[2 * i + 2].data, .y = c->out[i].data);
 }
@@ -194,6 +194,7 @@ const oh_op oh_op_weighted_sum_gradient = {
     .dialects = OH_IN_CAFFE2,
     OH_INPUTS(3, OH_MANY),
     OH_OUTPUTS(1, OH_MANY),
+    .in_place = "0:0",
     .flags = OH_OP_FLOAT32,
     .plan = weighted_sum_gradient_plan,
     .run = weighted_sum_gradient_run,
