@@ -20,7 +20,8 @@ const oh_bundled_net *oh_bundled_net_named(const char *name);
 
 /* The net that Detectron would build from a checked config: for training on NUM_GPUS, or with
  * OPHUNT.INFERENCE for inference, the mask and keypoint nets after the main one. */
-oh_status oh_detectron_build(oh_graph *graph, oh_config *config, oh_notes *assumptions, oh_error *err);
+oh_status oh_detectron_build(oh_graph *graph, oh_config *config, oh_notes *assumptions,
+                             oh_error *err);
 /* Refuses a key that neither Detectron nor its Cascade fork has, if it could change memory. */
 oh_status oh_detectron_check_key(const char *key, oh_error *err);
 

@@ -19,8 +19,8 @@ bool oh_looks_like_text(const uint8_t *bytes, size_t length) {
     if (encoding_of(bytes, length) != BYTES) return true;
     for (size_t i = 0; i < length && i < 4096; i++) {
         const bool blank = bytes[i] >= '\t' && bytes[i] <= '\r';
-        const bool padding = !bytes[i] && i > 0 && !bytes[length - 1] && length - i < 16 &&
-                             bytes[i - 1] == '\n';
+        const bool padding =
+            !bytes[i] && i > 0 && !bytes[length - 1] && length - i < 16 && bytes[i - 1] == '\n';
         if (padding) break;
         if (bytes[i] < ' ' && !blank && bytes[i] != '\x1b' && bytes[i] != '\x1a') return false;
     }

@@ -13,10 +13,12 @@ typedef struct {
     bool as_fill; /* the operator cannot run alone, so a fill asks for its memory */
 } reducer;
 
-static void add_filled(oh_graph *graph, const char *name, const oh_tensor *tensor, int gpu, bool is_weight) {
+static void add_filled(oh_graph *graph, const char *name, const oh_tensor *tensor, int gpu,
+                       bool is_weight) {
     if (oh_graph_feed(graph, oh_graph_blob(graph, name))) return;
     oh_feed *feed = oh_graph_add_feed(graph, oh_graph_blob(graph, name));
-    *feed = (oh_feed){feed->blob, {tensor->dtype, tensor->shape}, .gpu = gpu, .is_weight = is_weight};
+    *feed =
+        (oh_feed){feed->blob, {tensor->dtype, tensor->shape}, .gpu = gpu, .is_weight = is_weight};
     if (!tensor->known) return;
     feed->value.format = OH_STORED_RAW;
     feed->value.bytes = tensor->known;
@@ -25,29 +27,36 @@ static void add_filled(oh_graph *graph, const char *name, const oh_tensor *tenso
 
 /* Whole pages, and the rest in blocks small enough to share one. */
 static void add_ballast(oh_graph *graph, int64_t bytes) {
-    const int64_t parts[] = {bytes / PAGE * PAGE, oh_min(bytes % PAGE, OH_MIB), bytes % PAGE - oh_min(bytes % PAGE, OH_MIB)};
+    const int64_t parts[] = {bytes / PAGE * PAGE, oh_min(bytes % PAGE, OH_MIB),
+                             bytes % PAGE - oh_min(bytes % PAGE, OH_MIB)};
     for (int i = 0; i < OH_COUNT(parts); i++)
         if (parts[i])
-            add_filled(graph, oh_arena_printf(&graph->arena, "ballast_%d", i),
-                       &(oh_tensor){OH_F32, OH_SHAPE(parts[i] / GRAIN, GRAIN / (int64_t)sizeof(float))}, 0, true);
+            add_filled(
+                graph, oh_arena_printf(&graph->arena, "ballast_%d", i),
+                &(oh_tensor){OH_F32, OH_SHAPE(parts[i] / GRAIN, GRAIN / (int64_t)sizeof(float))}, 0,
+                true);
 }
 
 static void add_operator(const reducer *r, oh_graph *graph, oh_words *options) {
     const oh_graph *whole = r->answer->job->graph;
     const oh_node *failed = r->failure->asker.node;
-    oh_node *node = oh_graph_add_node(graph, &graph->nodes, failed->type, NULL, failed->input_count, NULL, failed->output_count);
+    oh_node *node = oh_graph_add_node(graph, &graph->nodes, failed->type, NULL, failed->input_count,
+                                      NULL, failed->output_count);
     for (int i = 0; i < failed->input_count; i++) {
         const oh_tensor *input = &r->failure->inputs[i];
         const char *name = oh_graph_name(whole, failed->inputs[i]);
         node->inputs[i] = oh_graph_blob(graph, name);
         if (oh_is_set(input) && input->dtype != OH_OPAQUE)
-            add_filled(graph, name, input, input->known && failed->opset != OH_CAFFE2_OPSET ? OH_HOST : 0, true);
+            add_filled(graph, name, input,
+                       input->known && failed->opset != OH_CAFFE2_OPSET ? OH_HOST : 0, true);
     }
-    for (int i = 0; i < failed->output_count; i++) node->outputs[i] = oh_graph_blob(graph, oh_graph_name(whole, failed->outputs[i]));
+    for (int i = 0; i < failed->output_count; i++)
+        node->outputs[i] = oh_graph_blob(graph, oh_graph_name(whole, failed->outputs[i]));
     node->name = failed->name, node->engine = failed->engine, node->opset = failed->opset;
     node->args = failed->args, node->arg_count = failed->arg_count;
     for (int i = 0; i < failed->arg_count && failed->forward; i++)
-        if (!oh_has_word(failed->op->args, failed->args[i].name)) oh_words_add(options, (const char *[]){"--ignore-arg", failed->args[i].name}, 2);
+        if (!oh_has_word(failed->op->args, failed->args[i].name))
+            oh_words_add(options, (const char *[]){"--ignore-arg", failed->args[i].name}, 2);
 }
 
 static void add_request(const reducer *r, oh_graph *graph) {
@@ -55,7 +64,8 @@ static void add_request(const reducer *r, oh_graph *graph) {
     const oh_shape shape = OH_SHAPE(r->failure->requested);
     if (!r->failure->asker.node) add_filled(graph, name, &(oh_tensor){OH_U8, shape}, 0, false);
     const int output = oh_graph_blob(graph, r->failure->asker.node ? name : "unreached");
-    oh_node *fill = oh_graph_add_node(graph, &graph->nodes, "ConstantFill", OH_NO_IDS, OH_IDS(output));
+    oh_node *fill =
+        oh_graph_add_node(graph, &graph->nodes, "ConstantFill", OH_NO_IDS, OH_IDS(output));
     oh_node_set_ints(graph, fill, "shape", shape.dim, 1);
     oh_node_set_int(graph, fill, "dtype", oh_dtype_to_caffe2(OH_U8));
 }
@@ -63,11 +73,16 @@ static void add_request(const reducer *r, oh_graph *graph) {
 static void add_settings(const oh_answer *a, oh_graph *graph, oh_words *options) {
     static const char *const pools[] = {"none", "cub", "thc"};
     const oh_settings *s = &a->settings;
-    oh_words_add(options, (const char *[]){"--runtime", oh_runtime_name(s->runtime), "--iters", "1"}, 4);
-    if (s->runtime == OH_CAFFE2) oh_words_add(options, (const char *[]){"--pool", pools[s->pool]}, 2);
+    oh_words_add(options,
+                 (const char *[]){"--runtime", oh_runtime_name(s->runtime), "--iters", "1"}, 4);
+    if (s->runtime == OH_CAFFE2)
+        oh_words_add(options, (const char *[]){"--pool", pools[s->pool]}, 2);
     if (!s->cudnn) *OH_PUSH(*options) = "--no-cudnn";
     if (s->workspace_limit >= 0)
-        oh_words_add(options, (const char *[]){"--workspace", oh_arena_printf(&graph->arena, "%" PRId64, s->workspace_limit)}, 2);
+        oh_words_add(options,
+                     (const char *[]){"--workspace", oh_arena_printf(&graph->arena, "%" PRId64,
+                                                                     s->workspace_limit)},
+                     2);
 }
 
 static void write_candidate(const reducer *r, int64_t ballast, oh_text *out) {
@@ -102,9 +117,11 @@ static outcome try_ballast(const reducer *r, int64_t ballast) {
     outcome result = {oh_options_parse((const char *[]){"repro"}, 1, &options, &ignored) == OH_OK &&
                       oh_job_open(&job, &files, &options, false, &ignored) == OH_OK};
     const oh_settings settings = oh_target_settings(r->answer->target, &job);
-    result.runs = result.runs && oh_try(&job, r->answer->target, &settings, &trial, &ignored) == OH_OK;
+    result.runs =
+        result.runs && oh_try(&job, r->answer->target, &settings, &trial, &ignored) == OH_OK;
     const oh_failure *f = &trial.failure;
-    result.matches = f->happened && !f->in_init && f->requested == r->failure->requested && !f->asker.node == !r->failure->asker.node;
+    result.matches = f->happened && !f->in_init && f->requested == r->failure->requested &&
+                     !f->asker.node == !r->failure->asker.node;
     result.progress = !f->happened ? INT64_MAX : f->in_init ? -1 : f->usage.tensor - ballast;
     oh_job_free(&job);
     oh_options_free(&options);
@@ -149,8 +166,9 @@ void oh_write_repro(const oh_answer *answer, const oh_words *limit, oh_text *out
     oh_text_puts(out, "# ophunt repro.pbtxt");
     oh_text_add_printable(out, oh_text_string(&command));
     oh_text_free(&command);
-    oh_text_puts(out, !found                              ? "\n# No ballast makes this fail at the same request.\n"
-                      : r.as_fill && r.failure->asker.node ? "\n# The operator cannot run alone, so a fill asks for its memory.\n"
-                                                           : "\n");
+    oh_text_puts(out, !found ? "\n# No ballast makes this fail at the same request.\n"
+                      : r.as_fill && r.failure->asker.node
+                          ? "\n# The operator cannot run alone, so a fill asks for its memory.\n"
+                          : "\n");
     write_candidate(&r, found ? with_margin(&r, ballast) : ballast, out);
 }

@@ -5,7 +5,9 @@
 
 enum { MANIFEST, SUMMARY, JSON, CSV, PAGE, NET, REPRO, MEMBERS };
 
-static const char *const member_names[MEMBERS] = {"manifest.json", "report.md", "report.json", "ops.csv", "report.html", OH_BUNDLE_NET, "repro.pbtxt"};
+static const char *const member_names[MEMBERS] = {"manifest.json", "report.md",   "report.json",
+                                                  "ops.csv",       "report.html", OH_BUNDLE_NET,
+                                                  "repro.pbtxt"};
 
 /* A real card becomes its figures, so that any machine can predict for it. */
 static void describe_limit(const oh_answer *a, oh_arena *arena, oh_words *words) {
@@ -17,13 +19,16 @@ static void describe_limit(const oh_answer *a, oh_arena *arena, oh_words *words)
     const char *const names[] = {"--memory", "--context", "--others"};
     const int64_t bytes[] = {target->capacity, a->run.gpus[a->run.fullest].context, target->others};
     for (int i = 0; i < OH_COUNT(names); i++)
-        oh_words_add(words, (const char *[]){names[i], oh_arena_printf(arena, "%" PRId64, bytes[i])}, 2);
+        oh_words_add(words,
+                     (const char *[]){names[i], oh_arena_printf(arena, "%" PRId64, bytes[i])}, 2);
 }
 
 static void write_manifest(const oh_words *limit, oh_text *out) {
     json_t *words = json_array();
-    for (int i = 0; i < limit->count; i++) json_array_append_new(words, oh_json_text(limit->items[i]));
-    json_t *manifest = json_pack("{si ss so}", "format", OH_BUNDLE_FORMAT, "ophunt", OH_VERSION, "limit", words);
+    for (int i = 0; i < limit->count; i++)
+        json_array_append_new(words, oh_json_text(limit->items[i]));
+    json_t *manifest =
+        json_pack("{si ss so}", "format", OH_BUNDLE_FORMAT, "ophunt", OH_VERSION, "limit", words);
     oh_render_json(manifest, out);
     json_decref(manifest);
 }
@@ -31,23 +36,28 @@ static void write_manifest(const oh_words *limit, oh_text *out) {
 static void add_versions(oh_document *doc, const oh_answer *a) {
     const oh_target *target = a->target;
     oh_document_add(doc, OH_HEADING, "Setting");
-    oh_document_add(doc, OH_DETAIL, "ophunt " OH_VERSION ", runtime %s, cuDNN %s", oh_runtime_name(a->settings.runtime), a->settings.cudnn ? "on" : "off");
+    oh_document_add(doc, OH_DETAIL, "ophunt " OH_VERSION ", runtime %s, cuDNN %s",
+                    oh_runtime_name(a->settings.runtime), a->settings.cudnn ? "on" : "off");
     if (!target->gpu_count) {
-        oh_document_add(doc, OH_DETAIL, "card: %s; no GPU was used, so there are no driver or library versions",
+        oh_document_add(doc, OH_DETAIL,
+                        "card: %s; no GPU was used, so there are no driver or library versions",
                         target->limited ? oh_report_limit(doc, target) : "none given");
         return;
     }
     int driver, runtime, cudnn;
     target->cuda->versions(&driver, &runtime, &cudnn);
-    oh_document_add(doc, OH_DETAIL, "card: %s; driver for CUDA %d.%d, CUDA %d.%d, cuDNN %d.%d.%d", target->facts.name, driver / 1000, driver % 1000 / 10,
-                    runtime / 1000, runtime % 1000 / 10, cudnn / 10000, cudnn % 10000 / 100, cudnn % 100);
+    oh_document_add(doc, OH_DETAIL, "card: %s; driver for CUDA %d.%d, CUDA %d.%d, cuDNN %d.%d.%d",
+                    target->facts.name, driver / 1000, driver % 1000 / 10, runtime / 1000,
+                    runtime % 1000 / 10, cudnn / 10000, cudnn % 10000 / 100, cudnn % 100);
 }
 
 /* Files appear by their names alone. */
 static void add_commands(oh_document *doc, const oh_options *typed, const char *path) {
     oh_words words = {0};
-    for (int i = 0; i < typed->operands.count; i++) *OH_PUSH(words) = oh_path_name(typed->operands.items[i]);
-    if (typed->config) oh_words_add(&words, (const char *[]){"--config", oh_path_name(typed->config)}, 2);
+    for (int i = 0; i < typed->operands.count; i++)
+        *OH_PUSH(words) = oh_path_name(typed->operands.items[i]);
+    if (typed->config)
+        oh_words_add(&words, (const char *[]){"--config", oh_path_name(typed->config)}, 2);
     oh_options_select(typed, OH_ABOUT_NET | OH_ABOUT_LIMIT | OH_ABOUT_DEVICE, &words);
     oh_text line = {0};
     oh_words_quote(&words, &line);
@@ -84,7 +94,8 @@ static bool add_members(zip_t *archive, const oh_text *members) {
             return false;
         }
         zip_set_file_compression(archive, (zip_uint64_t)index, ZIP_CM_DEFLATE, 6);
-        zip_file_set_external_attributes(archive, (zip_uint64_t)index, 0, ZIP_OPSYS_UNIX, 0100644u << 16);
+        zip_file_set_external_attributes(archive, (zip_uint64_t)index, 0, ZIP_OPSYS_UNIX,
+                                         0100644u << 16);
     }
     return true;
 }
@@ -98,7 +109,8 @@ static bool compress(const oh_text *members, oh_text *out) {
     whole = whole && zip_source_open(memory) == 0;
     char chunk[1 << 16];
     for (zip_int64_t got = 1; whole && got > 0; whole = got >= 0)
-        if ((got = zip_source_read(memory, chunk, sizeof chunk)) > 0) oh_text_add(out, chunk, (size_t)got);
+        if ((got = zip_source_read(memory, chunk, sizeof chunk)) > 0)
+            oh_text_add(out, chunk, (size_t)got);
     zip_source_free(memory);
     return whole;
 }
@@ -115,9 +127,11 @@ oh_status oh_bundle_write(const oh_answer *a, const char *path, oh_error *err) {
     oh_answer_render(a, OH_HTML, true, false, &members[PAGE]);
     if (a->run.failure.happened) oh_write_repro(a, &limit, &members[REPRO]);
     oh_job source;
-    oh_status status = oh_job_export(&source, a->job->files, a->job->typed, false, &members[NET], err);
+    oh_status status =
+        oh_job_export(&source, a->job->files, a->job->typed, false, &members[NET], err);
     oh_job_free(&source);
-    if (status == OH_OK && !compress(members, &archive)) status = oh_fail(err, OH_INVALID, "%s: libzip cannot pack it", path);
+    if (status == OH_OK && !compress(members, &archive))
+        status = oh_fail(err, OH_INVALID, "%s: libzip cannot pack it", path);
     if (status == OH_OK) status = oh_file_write(path, archive.bytes, archive.length, err);
     for (int i = 0; i < MEMBERS; i++) oh_text_free(&members[i]);
     oh_text_free(&archive);

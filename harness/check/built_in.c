@@ -42,17 +42,22 @@ static oh_status read_values(maker *m, const char *at, oh_tensor *tensor) {
         if (end == at) return oh_fail(m->err, OH_INVALID, "the case lists too few values");
         at = end;
     }
-    return at[strspn(at, " ")] ? oh_fail(m->err, OH_INVALID, "the case lists too many values") : OH_OK;
+    return at[strspn(at, " ")] ? oh_fail(m->err, OH_INVALID, "the case lists too many values")
+                               : OH_OK;
 }
 
 static void draw_values(maker *m, const char *range, oh_tensor *tensor) {
     const bool real = oh_dtype_is_float(tensor->dtype);
     char *end;
-    const double low = range ? strtod(range, &end) : real ? -1 : 0, high = range ? strtod(end, NULL) : 1;
+    const double low = range  ? strtod(range, &end)
+                       : real ? -1
+                              : 0,
+                 high = range ? strtod(end, NULL) : 1;
     const uint64_t seed = oh_random_bits(m->seed, m->graph->blobs.count);
     for (int64_t i = 0; i < oh_tensor_count(tensor); i++)
         oh_store(tensor->data, tensor->dtype, i,
-                 low + (real ? (high - low) * oh_random_uniform(seed, i) : (double)oh_random_below(seed, i, (int64_t)(high - low) + 1)));
+                 low + (real ? (high - low) * oh_random_uniform(seed, i)
+                             : (double)oh_random_below(seed, i, (int64_t)(high - low) + 1)));
 }
 
 static oh_status read_tensor(maker *m, const char *spec, bool is_input, oh_tensor *tensor) {
@@ -89,15 +94,19 @@ static oh_status add_inputs(maker *m, const oh_case *spec, oh_node *node) {
         if (!*spec->in[i] || oh_graph_feed(m->graph, blob)) continue;
         oh_tensor tensor;
         OH_TRY(read_tensor(m, spec->in[i], true, &tensor));
-        oh_graph_add_feed(m->graph, blob)->value =
-            (oh_constant){tensor.dtype, tensor.shape, tensor.data ? OH_STORED_RAW : OH_STORED_NOWHERE, .bytes = tensor.data, .length = oh_tensor_bytes(&tensor)};
+        oh_graph_add_feed(m->graph, blob)->value = (oh_constant){
+            tensor.dtype, tensor.shape, tensor.data ? OH_STORED_RAW : OH_STORED_NOWHERE,
+            .bytes = tensor.data, .length = oh_tensor_bytes(&tensor)};
     }
     return OH_OK;
 }
 
-static oh_status add_outputs(maker *m, const oh_op *op, const oh_case *spec, oh_node *node, oh_test *test) {
+static oh_status add_outputs(maker *m, const oh_op *op, const oh_case *spec, oh_node *node,
+                             oh_test *test) {
     const char *names = spec->names ? strstr(spec->names, "->") + 2 : NULL;
-    for (int i = 0; i < OH_COUNT(spec->out) && (spec->out[i] || i < op->min_outputs || (names && *names)); i++) {
+    for (int i = 0;
+         i < OH_COUNT(spec->out) && (spec->out[i] || i < op->min_outputs || (names && *names));
+         i++) {
         const int blob = next_blob(m, &names, "out", i);
         oh_node_add_output(m->graph, node, spec->out[i] && !*spec->out[i] ? OH_NO_BLOB : blob);
         if (!spec->out[i] || !*spec->out[i] || oh_equal(spec->out[i], "?")) continue;
@@ -108,16 +117,22 @@ static oh_status add_outputs(maker *m, const oh_op *op, const oh_case *spec, oh_
     return OH_OK;
 }
 
-oh_status oh_test_from_case(oh_test *test, const oh_op *op, const oh_case *spec, uint64_t seed, oh_error *err) {
-    *test = (oh_test){oh_graph_new(), .iterations = 1, .fails = spec->fails, .skip_gradient = spec->skip_gradient};
+oh_status oh_test_from_case(oh_test *test, const oh_op *op, const oh_case *spec, uint64_t seed,
+                            oh_error *err) {
+    *test = (oh_test){oh_graph_new(), .iterations = 1, .fails = spec->fails,
+                      .skip_gradient = spec->skip_gradient};
     maker m = {test->graph, .seed = seed, .err = err};
     draw_variables(&m, spec->vary);
-    test->graph->opset = spec->opset ? spec->opset : op->dialects & OH_IN_CAFFE2 ? OH_CAFFE2_OPSET : OH_NEWEST_OPSET;
-    oh_node *node = oh_graph_add_node(test->graph, &test->graph->nodes, op->name, OH_NO_IDS, OH_NO_IDS);
+    test->graph->opset = spec->opset                   ? spec->opset
+                         : op->dialects & OH_IN_CAFFE2 ? OH_CAFFE2_OPSET
+                                                       : OH_NEWEST_OPSET;
+    oh_node *node =
+        oh_graph_add_node(test->graph, &test->graph->nodes, op->name, OH_NO_IDS, OH_NO_IDS);
     if (spec->node_name) node->name = spec->node_name;
     if (spec->args) oh_node_setf(test->graph, node, "%s", substitute(&m, spec->args));
     char *rest, *pairs = spec->config ? substitute(&m, spec->config) : NULL;
-    for (char *pair = pairs ? strtok_r(pairs, " ", &rest) : NULL; pair; pair = strtok_r(NULL, " ", &rest)) {
+    for (char *pair = pairs ? strtok_r(pairs, " ", &rest) : NULL; pair;
+         pair = strtok_r(NULL, " ", &rest)) {
         char *value = strchr(pair, '=');
         *value++ = 0;
         oh_config_set(&test->config, pair, value);

@@ -25,7 +25,8 @@ typedef struct {
 } oh_test;
 
 /* Free the test whatever the status. `seed` chooses the values of a case's variables. */
-oh_status oh_test_from_case(oh_test *test, const oh_op *op, const oh_case *spec, uint64_t seed, oh_error *err);
+oh_status oh_test_from_case(oh_test *test, const oh_op *op, const oh_case *spec, uint64_t seed,
+                            oh_error *err);
 /* Caffe2's net.pb, inputs.pb and outputs.pb, or ONNX's model.onnx and test_data_set_0. Sets
  * `*unsupported` if the case needs an operator or a type that ophunt does not have. */
 oh_status oh_test_from_folder(oh_test *test, const char *folder, bool *unsupported, oh_error *err);
@@ -44,7 +45,8 @@ typedef struct {
 } oh_bench;
 
 /* Runs the init net. Close the bench whatever the status. */
-oh_status oh_bench_open(oh_bench *bench, oh_test *test, oh_device *device, uint64_t seed, oh_error *err);
+oh_status oh_bench_open(oh_bench *bench, oh_test *test, oh_device *device, uint64_t seed,
+                        oh_error *err);
 void oh_bench_close(oh_bench *bench);
 /* Adds the backward pass to the test's graph, so it comes last. */
 oh_status oh_check_gradient(oh_test *test, oh_device *device, uint64_t seed, oh_error *err);

@@ -25,7 +25,8 @@ bool oh_is_test_folder(const char *folder) {
 
 static oh_status open_file(loader *l, const char *name, const oh_file **file) {
     oh_files *files = &l->test->files;
-    return oh_files_get(files, oh_arena_printf(&files->arena, "%s/%s", l->folder, name), file, l->err);
+    return oh_files_get(files, oh_arena_printf(&files->arena, "%s/%s", l->folder, name), file,
+                        l->err);
 }
 
 static oh_status read_caffe2(loader *l) {
@@ -42,8 +43,10 @@ static oh_status read_caffe2(loader *l) {
         OH_TRY(oh_caffe2_tensors_read(graph, file, &l->inputs, l->err));
     }
     for (int i = 0; i < l->inputs.count; i++) {
-        if (!*l->inputs.items[i].name) return oh_fail(l->err, OH_INVALID, "input %d has no name", i);
-        oh_graph_add_feed(graph, oh_graph_blob(graph, l->inputs.items[i].name))->value = l->inputs.items[i].value;
+        if (!*l->inputs.items[i].name)
+            return oh_fail(l->err, OH_INVALID, "input %d has no name", i);
+        oh_graph_add_feed(graph, oh_graph_blob(graph, l->inputs.items[i].name))->value =
+            l->inputs.items[i].value;
     }
     OH_TRY(open_file(l, "outputs.pb", &file));
     return oh_caffe2_tensors_read(graph, file, &l->outputs, l->err);
@@ -51,7 +54,10 @@ static oh_status read_caffe2(loader *l) {
 
 static oh_status read_onnx_tensor(loader *l, const char *kind, oh_named_tensors *tensors) {
     const oh_file *file;
-    OH_TRY(open_file(l, oh_arena_printf(&l->test->graph->arena, "test_data_set_0/%s_%d.pb", kind, tensors->count), &file));
+    OH_TRY(open_file(
+        l,
+        oh_arena_printf(&l->test->graph->arena, "test_data_set_0/%s_%d.pb", kind, tensors->count),
+        &file));
     return oh_onnx_tensor_read(l->test->graph, file, tensors, l->err);
 }
 
@@ -62,7 +68,8 @@ static oh_status read_onnx(loader *l) {
     OH_TRY(oh_onnx_read(graph, file, oh_arena_printf(&graph->arena, "%s/", l->folder), l->err));
     for (int i = 0; i < graph->feeds.count; i++) {
         if (graph->feeds.items[i].is_weight) continue;
-        if (!graph->feeds.items[i].value.dtype) return oh_fail(l->err, OH_INVALID, "an input that is no tensor is not supported");
+        if (!graph->feeds.items[i].value.dtype)
+            return oh_fail(l->err, OH_INVALID, "an input that is no tensor is not supported");
         OH_TRY(read_onnx_tensor(l, "input", &l->inputs));
         oh_constant *value = &graph->feeds.items[i].value;
         const oh_dtype declared = value->dtype;
@@ -91,13 +98,15 @@ static oh_status expect_outputs(loader *l) {
         OH_TRY(oh_constant_read(value, expected->tensor.data, l->err));
         const char *step = strstr(expected->name, "_step");
         const long number = step ? strtol(step + strlen("_step"), NULL, 10) : 0;
-        if (number < 1 || number > 1000 || oh_graph_find(test->graph, expected->name) != OH_NO_BLOB) continue;
+        if (number < 1 || number > 1000 || oh_graph_find(test->graph, expected->name) != OH_NO_BLOB)
+            continue;
         expected->name = oh_arena_copy(arena, expected->name, (size_t)(step - expected->name));
         expected->iteration = (int)number - 1;
         test->iterations = (int)oh_max(test->iterations, number);
     }
     for (int i = 0; i < test->expected.count; i++)
-        if (test->expected.items[i].iteration < 0) test->expected.items[i].iteration = test->iterations - 1;
+        if (test->expected.items[i].iteration < 0)
+            test->expected.items[i].iteration = test->iterations - 1;
     return OH_OK;
 }
 
@@ -105,9 +114,13 @@ static oh_status expect_outputs(loader *l) {
 static bool draws_at_random(const oh_graph *graph) {
     for (int at = 0; at < graph->nodes.count; at++) {
         const oh_node *node = graph->nodes.items[at];
-        const oh_feed *ratio = node->input_count == 3 ? oh_graph_feed(graph, node->inputs[1]) : NULL;
-        const bool drops = ratio && ratio->value.length >= 4 && memcmp(ratio->value.bytes, "\0\0\0", 4) != 0;
-        if (oh_equal(node->type, "Dropout") ? drops : (oh_registry_find(node->type, node->opset)->flags & OH_OP_RANDOM) != 0)
+        const oh_feed *ratio =
+            node->input_count == 3 ? oh_graph_feed(graph, node->inputs[1]) : NULL;
+        const bool drops =
+            ratio && ratio->value.length >= 4 && memcmp(ratio->value.bytes, "\0\0\0", 4) != 0;
+        if (oh_equal(node->type, "Dropout")
+                ? drops
+                : (oh_registry_find(node->type, node->opset)->flags & OH_OP_RANDOM) != 0)
             return true;
     }
     return false;
@@ -124,13 +137,17 @@ oh_status oh_test_from_folder(oh_test *test, const char *folder, bool *unsupport
     const bool onnx = test->from_onnx = !has_file(folder, "net.pb");
     oh_status status = onnx ? read_onnx(&l) : read_caffe2(&l);
     oh_error unknown;
-    if (oh_nodes_visit(test->graph->nodes.items, test->graph->nodes.count, refuse_unknown, &unknown) != OH_OK) {
+    if (oh_nodes_visit(test->graph->nodes.items, test->graph->nodes.count, refuse_unknown,
+                       &unknown) != OH_OK) {
         *err = unknown;
         status = OH_INVALID;
     }
-    *unsupported = onnx && status != OH_OK && (strstr(err->text, "not supported") || strstr(err->text, "no standard operator set"));
+    *unsupported =
+        onnx && status != OH_OK &&
+        (strstr(err->text, "not supported") || strstr(err->text, "no standard operator set"));
     if (status == OH_OK) status = expect_outputs(&l);
-    for (int i = 0; status == OH_OK && draws_at_random(test->graph) && i < test->expected.count; i++)
+    for (int i = 0; status == OH_OK && draws_at_random(test->graph) && i < test->expected.count;
+         i++)
         test->expected.items[i].tensor.data = NULL;
     free(l.inputs.items);
     free(l.outputs.items);

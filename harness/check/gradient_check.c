@@ -24,7 +24,8 @@ static oh_status run_and_read(checker *k, oh_device *device, int blob, oh_tensor
     oh_bench bench;
     oh_status status = oh_bench_open(&bench, k->test, device, k->seed, k->err);
     if (status == OH_OK) status = oh_runner_iterate(bench.runner, 1, k->err);
-    if (status == OH_OK) status = oh_runner_read(bench.runner, blob, &k->test->graph->arena, tensor, k->err);
+    if (status == OH_OK)
+        status = oh_runner_read(bench.runner, blob, &k->test->graph->arena, tensor, k->err);
     oh_bench_close(&bench);
     return status;
 }
@@ -35,7 +36,8 @@ static oh_status objective(checker *k, double *value, double *size) {
     OH_TRY(run_and_read(k, oh_cpu_device(), k->output, &y));
     *value = *size = 0;
     for (int64_t i = 0; i < oh_tensor_count(&y); i++) {
-        const double term = oh_load(y.data, y.dtype, i) * ((const float *)k->weights.data)[i % oh_tensor_count(&k->weights)];
+        const double term = oh_load(y.data, y.dtype, i) *
+                            ((const float *)k->weights.data)[i % oh_tensor_count(&k->weights)];
         *value += term;
         *size += fabs(term);
     }
@@ -44,7 +46,8 @@ static oh_status objective(checker *k, double *value, double *size) {
 
 /* At a kink the one-sided slopes differ, and any value between them is right. */
 static oh_status probe(checker *k, const char *name, float *x, int64_t at, double derived) {
-    const float original = x[at], step = (original + fmaxf(STEP, 8 * FLT_EPSILON * fabsf(original))) - original;
+    const float original = x[at],
+                step = (original + fmaxf(STEP, 8 * FLT_EPSILON * fabsf(original))) - original;
     double values[3], size = 0;
     for (int side = 0; side < 3; side++) {
         x[at] = original + (float)(side - 1) * step;
@@ -54,8 +57,12 @@ static oh_status probe(checker *k, const char *name, float *x, int64_t at, doubl
     }
     const double left = (values[1] - values[0]) / step, right = (values[2] - values[1]) / step;
     const double slack = TOLERANCE * fabs(derived) + 4 * FLT_EPSILON * size / step + 1e-3;
-    if (!isfinite(left + right) || (derived >= fmin(left, right) - slack && derived <= fmax(left, right) + slack)) return OH_OK;
-    return oh_fail(k->err, OH_INVALID, "gradient check: for element %" PRId64 " of %s the rule gives %.6g, but differences give %.6g",
+    if (!isfinite(left + right) ||
+        (derived >= fmin(left, right) - slack && derived <= fmax(left, right) + slack))
+        return OH_OK;
+    return oh_fail(k->err, OH_INVALID,
+                   "gradient check: for element %" PRId64
+                   " of %s the rule gives %.6g, but differences give %.6g",
                    at, name, derived, (left + right) / 2);
 }
 
@@ -65,10 +72,12 @@ static oh_status probe_input(checker *k, const oh_trained *trained, const oh_ten
     const int64_t count = oh_shape_count(&value->shape);
     const char *name = oh_graph_name(graph, trained->parameter);
     if (oh_tensor_count(gradient) != count)
-        return oh_fail(k->err, OH_INVALID, "gradient check: the gradient of %s is %s", name, oh_shape_text(&gradient->shape).text);
+        return oh_fail(k->err, OH_INVALID, "gradient check: the gradient of %s is %s", name,
+                       oh_shape_text(&gradient->shape).text);
     float *x = oh_arena_alloc(&graph->arena, (size_t)count + 1, sizeof *x);
     OH_TRY(oh_constant_read(value, x, k->err));
-    *value = (oh_constant){OH_F32, value->shape, OH_STORED_RAW, .bytes = (const uint8_t *)x, .length = count * (int64_t)sizeof *x};
+    *value = (oh_constant){OH_F32, value->shape, OH_STORED_RAW, .bytes = (const uint8_t *)x,
+                           .length = count * (int64_t)sizeof *x};
     for (int64_t i = 0; i < oh_min(count, MOST_PROBED); i++) {
         const int64_t at = count <= MOST_PROBED ? i : oh_random_below(k->seed, i, count);
         OH_TRY(probe(k, name, x, at, oh_load(gradient->data, gradient->dtype, at)));
@@ -94,13 +103,15 @@ static int add_objective(checker *k, const oh_tensor *y) {
     for (int64_t i = 0; i < count; i++) weights[i] = 0.5f + oh_random_uniform(k->seed + 1, i);
     k->weights = (oh_tensor){OH_F32, y->shape, weights};
     oh_feed *feed = oh_graph_add_feed(graph, oh_graph_fresh_blob(graph, "check_weights"));
-    feed->value = (oh_constant){OH_F32, y->shape, OH_STORED_RAW, .bytes = (const uint8_t *)weights, .length = count * (int64_t)sizeof *weights};
+    feed->value = (oh_constant){OH_F32, y->shape, OH_STORED_RAW, .bytes = (const uint8_t *)weights,
+                                .length = count * (int64_t)sizeof *weights};
     const int factor = feed->blob, product = oh_graph_fresh_blob(graph, "check_objective");
     oh_graph_add_node(graph, &graph->nodes, "Mul", OH_IDS(k->output, factor), OH_IDS(product));
     return product;
 }
 
-static oh_status derive_and_compare(checker *k, oh_device *device, int loss, oh_trained_list *trained) {
+static oh_status derive_and_compare(checker *k, oh_device *device, int loss,
+                                    oh_trained_list *trained) {
     oh_graph *graph = k->test->graph;
     const oh_blob_ids losses = {&loss, 1};
     const oh_backward_rules rules = {graph->opset == OH_CAFFE2_OPSET ? OH_CAFFE2 : OH_PYTORCH};
@@ -108,22 +119,27 @@ static oh_status derive_and_compare(checker *k, oh_device *device, int loss, oh_
     /* A rule may refuse some arguments; then there is no gradient to check. */
     if (oh_add_backward(graph, &losses, rules, trained, k->err) != OH_OK) return OH_OK;
     OH_TRY(oh_registry_bind(graph, NULL, k->err));
-    oh_tensor *gradients = oh_arena_alloc(&graph->arena, (size_t)trained->count + 1, sizeof *gradients);
-    for (int i = 0; i < trained->count; i++) OH_TRY(run_and_read(k, device, trained->items[i].gradient, &gradients[i]));
+    oh_tensor *gradients =
+        oh_arena_alloc(&graph->arena, (size_t)trained->count + 1, sizeof *gradients);
+    for (int i = 0; i < trained->count; i++)
+        OH_TRY(run_and_read(k, device, trained->items[i].gradient, &gradients[i]));
     graph->nodes.count = 1;
-    for (int i = 0; i < trained->count; i++) OH_TRY(probe_input(k, &trained->items[i], &gradients[i]));
+    for (int i = 0; i < trained->count; i++)
+        OH_TRY(probe_input(k, &trained->items[i], &gradients[i]));
     return OH_OK;
 }
 
 oh_status oh_check_gradient(oh_test *test, oh_device *device, uint64_t seed, oh_error *err) {
     oh_graph *graph = test->graph;
     const oh_node *node = graph->nodes.count == 1 ? graph->nodes.items[0] : NULL;
-    if (!node || !node->op || !(node->op->derive || (node->op->gradient && *node->op->gradient))) return OH_OK;
+    if (!node || !node->op || !(node->op->derive || (node->op->gradient && *node->op->gradient)))
+        return OH_OK;
     checker k = {test, seed, node->outputs[node->op->loss_output], .err = err};
     oh_tensor y;
     if (k.output == OH_NO_BLOB) return OH_OK;
     if (oh_graph_feed(graph, k.output)) /* in place, it would overwrite what differences need */
-        k.output = node->outputs[node->op->loss_output] = oh_graph_fresh_blob(graph, "check_output");
+        k.output = node->outputs[node->op->loss_output] =
+            oh_graph_fresh_blob(graph, "check_output");
     *OH_PUSH(graph->outputs) = k.output;
     OH_TRY(run_and_read(&k, oh_cpu_device(), k.output, &y));
     if (y.dtype != OH_F32 || !oh_tensor_count(&y)) return OH_OK;

@@ -42,7 +42,8 @@ static oh_status guarded_alloc(oh_device *device, int64_t bytes, void **address,
 static bool is_intact(oh_device *device, const char *address) {
     uint8_t seen[GUARD_BYTES];
     oh_error ignored;
-    if (device->copy(device, seen, address, GUARD_BYTES, OH_TO_HOST, &ignored) != OH_OK) return false;
+    if (device->copy(device, seen, address, GUARD_BYTES, OH_TO_HOST, &ignored) != OH_OK)
+        return false;
     for (int i = 0; i < GUARD_BYTES; i++)
         if (seen[i] != GUARD_VALUE) return false;
     return true;
@@ -54,7 +55,8 @@ static void guarded_release(oh_device *device, void *address) {
     while (guard->blocks.items[at].address != address) at--;
     const block freed = guard->blocks.items[at];
     guard->blocks.items[at] = guard->blocks.items[--guard->blocks.count];
-    if (!is_intact(device, freed.address - GUARD_BYTES) || !is_intact(device, freed.address + freed.bytes))
+    if (!is_intact(device, freed.address - GUARD_BYTES) ||
+        !is_intact(device, freed.address + freed.bytes))
         guard->damaged_bytes = freed.bytes;
     guard->original.release(device, freed.address - GUARD_BYTES);
 }
@@ -79,6 +81,8 @@ oh_status oh_guard_finish(oh_guard *guard, oh_error *err) {
     guards = guard->outer;
     free(guard->blocks.items);
     free(guard);
-    if (damaged) return oh_fail(err, OH_INVALID, "memory check: a write outside a block of %" PRId64 " bytes", damaged);
+    if (damaged)
+        return oh_fail(err, OH_INVALID,
+                       "memory check: a write outside a block of %" PRId64 " bytes", damaged);
     return held ? oh_fail(err, OH_INVALID, "memory check: %d blocks are still held", held) : OH_OK;
 }

@@ -8,7 +8,7 @@ typedef enum { OH_EXIT_FITS, OH_EXIT_FAILS, OH_EXIT_BAD_INPUT, OH_EXIT_NO_DEVICE
 typedef struct {
     oh_options options; /* without the command's name among its operands */
     oh_files files;
-    oh_exit exit;       /* if the command returns OH_OK */
+    oh_exit exit; /* if the command returns OH_OK */
     oh_error err;
 } oh_command;
 
@@ -30,7 +30,8 @@ typedef struct {
     oh_target target;
 } oh_setup;
 
-oh_status oh_setup_open(oh_setup *setup, oh_command *command, const oh_options *options, bool resizable);
+oh_status oh_setup_open(oh_setup *setup, oh_command *command, const oh_options *options,
+                        bool resizable);
 void oh_setup_close(oh_setup *setup);
 /* With remedies, unless the options say otherwise. */
 oh_status oh_setup_answer(oh_setup *setup, oh_command *command, oh_answer *answer);
@@ -41,6 +42,7 @@ bool oh_cli_colour(const oh_command *command);
 /* To standard output, or to the file of -o. Frees the text. */
 oh_status oh_cli_emit(oh_command *command, oh_text *text);
 /* Frees both. `data` is the JSON form; without it the first grid becomes a list called `name`. */
-oh_status oh_cli_emit_document(oh_command *command, oh_document *doc, json_t *data, const char *name);
+oh_status oh_cli_emit_document(oh_command *command, oh_document *doc, json_t *data,
+                               const char *name);
 /* One line on standard error. */
 void oh_cli_tell(const char *prefix, const char *text);

@@ -13,7 +13,8 @@ static const struct {
 } commands[] = {
     {"run", "[run] NET [INIT]", "memory after each operator, and the verdict", oh_command_run},
     {"fit", "fit NET [INIT]", "the largest batch and scale on a card", oh_command_fit},
-    {"explain", "explain LOG [--net NET]", "diagnose a pasted log (- reads standard input)", oh_command_explain},
+    {"explain", "explain LOG [--net NET]", "diagnose a pasted log (- reads standard input)",
+     oh_command_explain},
     {"replay", "replay BUNDLE", "run what --report wrote", oh_command_replay},
     {"test", "test [CASE_DIR...]", "check operators", oh_command_test},
     {"cards", "cards", "the cards that --card knows", oh_command_cards},
@@ -24,12 +25,18 @@ static const struct {
 
 static oh_status show_help(oh_command *command) {
     oh_text text = {0};
-    oh_text_puts(&text, "Finds the operator that runs a net out of GPU memory, and what would fit.\n\nUsage:\n");
-    for (int i = 0; i < OH_COUNT(commands); i++) oh_text_printf(&text, "  ophunt %-23s%s\n", commands[i].usage, commands[i].about);
-    oh_text_puts(&text, "\nNET is a Caffe2 NetDef, an ONNX model, a Detectron config or a name from `ophunt nets`.\n"
+    oh_text_puts(
+        &text,
+        "Finds the operator that runs a net out of GPU memory, and what would fit.\n\nUsage:\n");
+    for (int i = 0; i < OH_COUNT(commands); i++)
+        oh_text_printf(&text, "  ophunt %-25s%s\n", commands[i].usage, commands[i].about);
+    oh_text_puts(&text, "\nNET is a Caffe2 NetDef, an ONNX model, a Detectron config or a name "
+                        "from `ophunt nets`.\n"
                         "Try: ophunt cbnet-dual-x152 --card 1080ti\n\nOptions:\n");
     oh_options_describe(&text);
-    oh_text_puts(&text, "\nExit status: 0 fits; 1 out of memory, or a check failed; 2 bad input; 3 no device.\n");
+    oh_text_puts(
+        &text,
+        "\nExit status: 0 fits; 1 out of memory, or a check failed; 2 bad input; 3 no device.\n");
     return oh_cli_emit(command, &text);
 }
 
@@ -42,9 +49,11 @@ static oh_status show_version(oh_command *command) {
 static oh_status dispatch(oh_command *command) {
     oh_words *operands = &command->options.operands;
     if (command->options.version) return show_version(command);
-    if (command->options.help || (operands->count && oh_equal(operands->items[0], "help"))) return show_help(command);
+    if (command->options.help || (operands->count && oh_equal(operands->items[0], "help")))
+        return show_help(command);
     if (!operands->count)
-        return oh_fail(&command->err, OH_INVALID, "give a NET, as in `ophunt cbnet-dual-x152 --card 1080ti`; see --help");
+        return oh_fail(&command->err, OH_INVALID,
+                       "give a NET, as in `ophunt cbnet-dual-x152 --card 1080ti`; see --help");
     oh_suggestion near = {.word = operands->items[0]};
     for (int i = 0; i < OH_COUNT(commands); i++) {
         oh_suggest_offer(&near, commands[i].name);
@@ -52,13 +61,16 @@ static oh_status dispatch(oh_command *command) {
         memmove(operands->items, operands->items + 1, --operands->count * sizeof *operands->items);
         return commands[i].run(command);
     }
-    if (near.best && !strpbrk(near.word, "./-") && !oh_file_exists(near.word) && !oh_bundled_net_named(near.word))
-        return oh_fail(&command->err, OH_INVALID, "%s is neither a file nor a command%s", near.word, oh_suggest_phrase(&near));
+    if (near.best && !strpbrk(near.word, "./-") && !oh_file_exists(near.word) &&
+        !oh_bundled_net_named(near.word))
+        return oh_fail(&command->err, OH_INVALID, "%s is neither a file nor a command%s", near.word,
+                       oh_suggest_phrase(&near));
     return oh_command_run(command);
 }
 
 static void report_exhaustion(void) {
-    fputs("ophunt: the host has no memory left; close other programs, or raise `ulimit -v`\n", stderr);
+    fputs("ophunt: the host has no memory left; close other programs, or raise `ulimit -v`\n",
+          stderr);
     _exit(OH_EXIT_NO_DEVICE);
 }
 
@@ -73,10 +85,15 @@ int oh_cli_main(int argc, char **argv) {
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     oh_command command = {0};
-    oh_status status = oh_options_parse((const char *const *)argv + 1, argc - 1, &command.options, &command.err);
+    oh_status status =
+        oh_options_parse((const char *const *)argv + 1, argc - 1, &command.options, &command.err);
     if (status == OH_OK) status = dispatch(&command);
-    if (status != OH_OK) oh_cli_tell(status == OH_LIBRARY_LIMIT ? "a library's limit, not a lack of memory: " : "", command.err.text);
+    if (status != OH_OK)
+        oh_cli_tell(status == OH_LIBRARY_LIMIT ? "a library's limit, not a lack of memory: " : "",
+                    command.err.text);
     oh_options_free(&command.options);
     oh_files_close(&command.files);
-    return status == OH_OK ? (int)command.exit : status == OH_INVALID ? OH_EXIT_BAD_INPUT : OH_EXIT_NO_DEVICE;
+    return status == OH_OK        ? (int)command.exit
+           : status == OH_INVALID ? OH_EXIT_BAD_INPUT
+                                  : OH_EXIT_NO_DEVICE;
 }

@@ -9,23 +9,36 @@ static json_t *number_or_null(int64_t number) {
 }
 
 static json_t *diagnosis_json(const oh_log *log, const oh_diagnosis *d) {
-    return json_pack("{si so so so so so so so so so so so}", "schema", 1, "framework", oh_json_text(log->framework), "cause", oh_json_text(d->cause),
-                     "op_type", oh_json_text(log->text[OH_SAYS_OP]), "output", oh_json_text(log->text[OH_SAYS_OUTPUT]),
-                     "gpu", number_or_null(log->number[OH_SAYS_GPU]), "requested_bytes", number_or_null(log->number[OH_SAYS_REQUESTED]),
-                     "capacity_bytes", number_or_null(d->capacity), "node", oh_json_text(log->text[OH_SAYS_NODE]),
-                     "summary", oh_json_text(d->headline), "reason", oh_json_text(d->reason), "next_step", oh_json_text(d->next_step));
+    return json_pack("{si so so so so so so so so so so so}", "schema", 1, "framework",
+                     oh_json_text(log->framework), "cause", oh_json_text(d->cause), "op_type",
+                     oh_json_text(log->text[OH_SAYS_OP]), "output",
+                     oh_json_text(log->text[OH_SAYS_OUTPUT]), "gpu",
+                     number_or_null(log->number[OH_SAYS_GPU]), "requested_bytes",
+                     number_or_null(log->number[OH_SAYS_REQUESTED]), "capacity_bytes",
+                     number_or_null(d->capacity), "node", oh_json_text(log->text[OH_SAYS_NODE]),
+                     "summary", oh_json_text(d->headline), "reason", oh_json_text(d->reason),
+                     "next_step", oh_json_text(d->next_step));
 }
 
 static void describe(oh_document *doc, const oh_log *log, const oh_diagnosis *d, bool has_net) {
-    const char *op = log->text[OH_SAYS_OP], *name = log->text[OH_SAYS_OUTPUT] ? log->text[OH_SAYS_OUTPUT] : log->text[OH_SAYS_NODE];
+    const char *op = log->text[OH_SAYS_OP], *name = log->text[OH_SAYS_OUTPUT]
+                                                        ? log->text[OH_SAYS_OUTPUT]
+                                                        : log->text[OH_SAYS_NODE];
     oh_document_add(doc, d->cause ? OH_BAD_NEWS : OH_DOUBTFUL_NEWS, "%s", d->headline);
     if (log->framework)
-        oh_document_add(doc, OH_DETAIL, "where: %s%s%s%s%s%s", log->framework, op ? ", in " : "", op ? op : "", name ? " -> " : "", name ? name : "",
-                        log->number[OH_SAYS_GPU] >= 0 ? oh_arena_printf(&doc->arena, ", on GPU %" PRId64, log->number[OH_SAYS_GPU]) : "");
+        oh_document_add(
+            doc, OH_DETAIL, "where: %s%s%s%s%s%s", log->framework, op ? ", in " : "", op ? op : "",
+            name ? " -> " : "", name ? name : "",
+            log->number[OH_SAYS_GPU] >= 0
+                ? oh_arena_printf(&doc->arena, ", on GPU %" PRId64, log->number[OH_SAYS_GPU])
+                : "");
     oh_document_add(doc, OH_DETAIL, "why: %s", d->reason);
     if (d->cause || !has_net) oh_document_add(doc, OH_DETAIL, "next: %s", d->next_step);
     if (log->near_sets)
-        oh_document_add(doc, OH_DETAIL, "the GPUs' links differ; if several of them hang or grow, use a set with near links: %s", log->near_sets);
+        oh_document_add(doc, OH_DETAIL,
+                        "the GPUs' links differ; if several of them hang or grow, use a set with "
+                        "near links: %s",
+                        log->near_sets);
 }
 
 static void describe_as_row(oh_document *doc, json_t *json) {
@@ -42,12 +55,16 @@ static void describe_as_row(oh_document *doc, json_t *json) {
 }
 
 /* The log's own card counts unless the user names one. */
-static oh_status join_net(oh_command *command, oh_log *log, int64_t capacity, oh_document *doc, json_t *json) {
+static oh_status join_net(oh_command *command, oh_log *log, int64_t capacity, oh_document *doc,
+                          json_t *json) {
     const oh_options *typed = &command->options;
     oh_words words = {0};
     oh_words_add(&words, typed->words.items, typed->words.count);
-    if (capacity > 0 && capacity <= OH_SIZE_LIMIT && !typed->card && typed->memory < 0 && !typed->gpu)
-        oh_words_add(&words, (const char *[]){"--memory", oh_arena_printf(&log->arena, "%" PRId64, capacity)}, 2);
+    if (capacity > 0 && capacity <= OH_SIZE_LIMIT && !typed->card && typed->memory < 0 &&
+        !typed->gpu)
+        oh_words_add(
+            &words,
+            (const char *[]){"--memory", oh_arena_printf(&log->arena, "%" PRId64, capacity)}, 2);
     oh_words_add(&words, (const char *[]){"--", typed->net}, 2);
     oh_words_add(&words, typed->operands.items + 1, typed->operands.count - 1);
     oh_options options;
@@ -68,7 +85,8 @@ static oh_status explain(oh_command *command, oh_log *log) {
     const oh_options *options = &command->options;
     const oh_card *card = NULL;
     if (options->card) OH_TRY(oh_card_find(options->card, &card, &command->err));
-    const int64_t said = log->number[OH_SAYS_TOTAL] >= 0 ? log->number[OH_SAYS_TOTAL] : log->number[OH_SAYS_SMI_TOTAL];
+    const int64_t said = log->number[OH_SAYS_TOTAL] >= 0 ? log->number[OH_SAYS_TOTAL]
+                                                         : log->number[OH_SAYS_SMI_TOTAL];
     if (said < 0) log->number[OH_SAYS_SMI_TOTAL] = card ? oh_card_capacity(card) : options->memory;
     oh_diagnosis diagnosis = oh_diagnose(log);
     diagnosis.capacity = said;
@@ -86,14 +104,16 @@ static oh_status explain(oh_command *command, oh_log *log) {
 oh_status oh_command_explain(oh_command *command) {
     const oh_words *operands = &command->options.operands;
     if (operands->count < 1 || operands->count > (command->options.net ? 2 : 1))
-        return oh_fail(&command->err, OH_INVALID, "give one LOG, or - for standard input; its net goes after --net");
+        return oh_fail(&command->err, OH_INVALID,
+                       "give one LOG, or - for standard input; its net goes after --net");
     const oh_file *file;
     OH_TRY(oh_files_get(&command->files, operands->items[0], &file, &command->err));
     oh_paste paste;
     oh_log log = {0};
     oh_status status = oh_paste_clean(file, &paste, &command->err);
     if (status == OH_OK) oh_log_read(&paste, &log);
-    status = status == OH_OK ? explain(command, &log) : oh_wrap(&command->err, status, "%s", operands->items[0]);
+    status = status == OH_OK ? explain(command, &log)
+                             : oh_wrap(&command->err, status, "%s", operands->items[0]);
     oh_paste_free(&paste);
     oh_arena_free(&log.arena);
     return status;

@@ -9,18 +9,24 @@ oh_status oh_command_cards(oh_command *command) {
     oh_document doc = {0};
     const bool raw = oh_cli_format(command) == OH_JSON || oh_cli_format(command) == OH_CSV;
     const int64_t unit = raw ? 1 : OH_MIB;
-    oh_document_grid(&doc, raw ? "name|key|generation|>bytes|>usable_bytes|>caffe2_context_bytes|>pytorch_context_bytes"
+    oh_document_grid(&doc, raw ? "name|key|generation|>bytes|>usable_bytes|>caffe2_context_bytes|>"
+                                 "pytorch_context_bytes"
                                : "Card|--card|Generation|>MiB|>Usable|>Context: Caffe2|>PyTorch 2");
     for (const oh_card *card = oh_cards; card < oh_cards + oh_card_count; card++) {
         oh_document_cell(&doc, "%s", card->name);
         oh_document_cell(&doc, "%.*s", (int)strcspn(card->keys, " "), card->keys);
         oh_document_cell(&doc, "%s", oh_generation_name(card->compute_capability));
         oh_document_cell(&doc, "%" PRId64, card->total_mib * OH_MIB / unit);
-        oh_document_cell(&doc, "%s%" PRId64, !raw && oh_card_capacity_is_estimated(card) ? "~" : "", oh_card_capacity(card) / unit);
-        oh_document_cell(&doc, "%" PRId64, oh_context_bytes(card->compute_capability, OH_CAFFE2) / unit);
-        oh_document_cell(&doc, "%" PRId64, oh_context_bytes(card->compute_capability, OH_PYTORCH) / unit);
+        oh_document_cell(&doc, "%s%" PRId64, !raw && oh_card_capacity_is_estimated(card) ? "~" : "",
+                         oh_card_capacity(card) / unit);
+        oh_document_cell(&doc, "%" PRId64,
+                         oh_context_bytes(card->compute_capability, OH_CAFFE2) / unit);
+        oh_document_cell(&doc, "%" PRId64,
+                         oh_context_bytes(card->compute_capability, OH_PYTORCH) / unit);
     }
-    oh_document_add(&doc, OH_LINE, "Usable is what CUDA gets, context included; ~ marks an estimate from similar cards.");
+    oh_document_add(
+        &doc, OH_LINE,
+        "Usable is what CUDA gets, context included; ~ marks an estimate from similar cards.");
     return oh_cli_emit_document(command, &doc, NULL, "cards");
 }
 
@@ -69,17 +75,20 @@ oh_status oh_command_devices(oh_command *command) {
     const oh_cuda_module *cuda;
     int count;
     if (oh_cuda_load(&cuda, &count, &command->err) != OH_OK)
-        return oh_wrap(&command->err, OH_DEVICE_FAILED, "no GPU to list (`ophunt cards` lists those that can be predicted)");
+        return oh_wrap(&command->err, OH_DEVICE_FAILED,
+                       "no GPU to list (`ophunt cards` lists those that can be predicted)");
     count = (int)oh_min(count, OH_MAX_GPUS);
     oh_gpu_facts facts[OH_MAX_GPUS];
     for (int i = 0; i < count; i++) OH_TRY(cuda->describe(i, &facts[i], &command->err));
     oh_document doc = {0};
     const bool raw = oh_cli_format(command) == OH_JSON || oh_cli_format(command) == OH_CSV;
-    oh_document_grid(&doc, raw ? ">gpu|name|capability|>bytes|>others_bytes" : ">GPU|Name|Capability|>MiB|>Held by others");
+    oh_document_grid(&doc, raw ? ">gpu|name|capability|>bytes|>others_bytes"
+                               : ">GPU|Name|Capability|>MiB|>Held by others");
     for (int i = 0; i < count; i++) {
         oh_document_cell(&doc, "%d", i);
         oh_document_cell(&doc, "%s", facts[i].name);
-        oh_document_cell(&doc, "%d.%d", facts[i].compute_capability / 10, facts[i].compute_capability % 10);
+        oh_document_cell(&doc, "%d.%d", facts[i].compute_capability / 10,
+                         facts[i].compute_capability % 10);
         oh_document_cell(&doc, "%" PRId64, facts[i].total_bytes / (raw ? 1 : OH_MIB));
         if (facts[i].others_bytes < 0)
             oh_document_cell(&doc, "unknown");
@@ -101,7 +110,8 @@ static int by_name(const void *first, const void *second) {
 oh_status oh_command_ops(oh_command *command) {
     static const char *const dialects[] = {"", "caffe2", "onnx", "both"};
     oh_document doc = {0};
-    const oh_op **sorted = oh_arena_copy(&doc.arena, oh_registry, oh_registry_count * sizeof *sorted);
+    const oh_op **sorted =
+        oh_arena_copy(&doc.arena, oh_registry, oh_registry_count * sizeof *sorted);
     qsort(sorted, (size_t)oh_registry_count, sizeof *sorted, by_name);
     oh_document_grid(&doc, "Name|Format|Gradient|>Cases|Description");
     for (int i = 0; i < oh_registry_count; i++) {
@@ -117,10 +127,13 @@ oh_status oh_command_ops(oh_command *command) {
 
 static oh_status write_net(oh_command *command) {
     const char *path = command->options.output;
-    if (!path) return oh_fail(&command->err, OH_INVALID, "name the file to write: -o net.pb, or -o net.pbtxt for text");
+    if (!path)
+        return oh_fail(&command->err, OH_INVALID,
+                       "name the file to write: -o net.pb, or -o net.pbtxt for text");
     oh_job job;
     oh_text text = {0};
-    oh_status status = oh_job_export(&job, &command->files, &command->options, oh_ends_with(path, "txt"), &text, &command->err);
+    oh_status status = oh_job_export(&job, &command->files, &command->options,
+                                     oh_ends_with(path, "txt"), &text, &command->err);
     if (status == OH_OK) status = oh_cli_emit(command, &text);
     oh_job_free(&job);
     return status;
@@ -130,7 +143,8 @@ oh_status oh_command_nets(oh_command *command) {
     if (command->options.operands.count) return write_net(command);
     oh_document doc = {0};
     oh_document_grid(&doc, "Name|Description|Defaults");
-    for (const oh_bundled_net *net = oh_bundled_nets; net < oh_bundled_nets + oh_bundled_net_count; net++) {
+    for (const oh_bundled_net *net = oh_bundled_nets; net < oh_bundled_nets + oh_bundled_net_count;
+         net++) {
         const char *defaults = "";
         for (const char *const *word = net->options; *word; word++)
             defaults = oh_arena_printf(&doc.arena, "%s%s%s", defaults, *defaults ? " " : "", *word);

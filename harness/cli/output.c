@@ -20,13 +20,17 @@ oh_status oh_cli_emit(oh_command *command, oh_text *text) {
     oh_status status = OH_OK;
     if (path && !oh_equal(path, "-"))
         status = oh_file_write(path, text->bytes, text->length, &command->err);
-    else if (fwrite(oh_text_string(text), 1, text->length, stdout) != text->length || fflush(stdout) != 0)
-        status = errno == EPIPE ? OH_OK : oh_fail(&command->err, OH_INVALID, "cannot write the result: %s", strerror(errno));
+    else if (fwrite(oh_text_string(text), 1, text->length, stdout) != text->length ||
+             fflush(stdout) != 0)
+        status = errno == EPIPE ? OH_OK
+                                : oh_fail(&command->err, OH_INVALID, "cannot write the result: %s",
+                                          strerror(errno));
     oh_text_free(text);
     return status;
 }
 
-oh_status oh_cli_emit_document(oh_command *command, oh_document *doc, json_t *data, const char *name) {
+oh_status oh_cli_emit_document(oh_command *command, oh_document *doc, json_t *data,
+                               const char *name) {
     oh_text text = {0};
     if (oh_cli_format(command) == OH_JSON) {
         if (!data) data = oh_json_of_grid(doc, name);

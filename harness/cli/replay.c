@@ -5,28 +5,46 @@
 #include "harness/cli/cli.h"
 
 static const char *value_text(oh_document *doc, const json_t *value) {
-    if (json_is_string(value)) return oh_arena_printf(&doc->arena, "%.200s", json_string_value(value));
-    return json_is_integer(value) ? oh_arena_string(&doc->arena, oh_grouped_text(json_integer_value(value)).text) : "none";
+    if (json_is_string(value))
+        return oh_arena_printf(&doc->arena, "%.200s", json_string_value(value));
+    return json_is_integer(value)
+               ? oh_arena_string(&doc->arena, oh_grouped_text(json_integer_value(value)).text)
+               : "none";
 }
 
 static json_t *add_differences(oh_document *doc, const json_t *then, const json_t *now) {
-    static const char *const fields[][2] = {{"source"}, {"card", "name"}, {"card", "bytes"}, {"verdict"}, {"failure", "op"}, {"failure", "type"},
-                                            {"failure", "output"}, {"failure", "iteration"}, {"failure", "requested_bytes"},
-                                            {"peak", "tensor_bytes"}, {"peak", "device_bytes"}, {"smallest_card", "name"}};
+    static const char *const fields[][2] = {{"source"},
+                                            {"card", "name"},
+                                            {"card", "bytes"},
+                                            {"verdict"},
+                                            {"failure", "op"},
+                                            {"failure", "type"},
+                                            {"failure", "output"},
+                                            {"failure", "iteration"},
+                                            {"failure", "requested_bytes"},
+                                            {"peak", "tensor_bytes"},
+                                            {"peak", "device_bytes"},
+                                            {"smallest_card", "name"}};
     json_t *differences = json_array();
     oh_document_add(doc, OH_HEADING, "Against the bundle's own run");
     for (int i = 0; i < OH_COUNT(fields); i++) {
-        json_t *values[] = {json_object_get(then, fields[i][0]), json_object_get(now, fields[i][0])};
+        json_t *values[] = {json_object_get(then, fields[i][0]),
+                            json_object_get(now, fields[i][0])};
         for (int side = 0; side < 2; side++) {
             if (fields[i][1]) values[side] = json_object_get(values[side], fields[i][1]);
-            if (!json_is_string(values[side]) && !json_is_integer(values[side])) values[side] = json_null();
+            if (!json_is_string(values[side]) && !json_is_integer(values[side]))
+                values[side] = json_null();
         }
         if (json_equal(values[0], values[1])) continue;
-        const char *name = oh_arena_printf(&doc->arena, "%s%s%s", fields[i][0], fields[i][1] ? "." : "", fields[i][1] ? fields[i][1] : "");
+        const char *name =
+            oh_arena_printf(&doc->arena, "%s%s%s", fields[i][0], fields[i][1] ? "." : "",
+                            fields[i][1] ? fields[i][1] : "");
         if (!json_array_size(differences)) oh_document_grid(doc, "Field|Then|Now");
         oh_document_cell(doc, "%s", name);
-        for (int side = 0; side < 2; side++) oh_document_cell(doc, "%s", value_text(doc, values[side]));
-        json_array_append_new(differences, json_pack("{ss sO sO}", "field", name, "then", values[0], "now", values[1]));
+        for (int side = 0; side < 2; side++)
+            oh_document_cell(doc, "%s", value_text(doc, values[side]));
+        json_array_append_new(differences, json_pack("{ss sO sO}", "field", name, "then", values[0],
+                                                     "now", values[1]));
     }
     if (!json_array_size(differences)) oh_document_add(doc, OH_DETAIL, "nothing differs");
     return differences;
@@ -42,36 +60,44 @@ static oh_status report(oh_command *command, const oh_bundle *bundle, const oh_a
         oh_render_json(now, &text);
     else
         oh_answer_render(answer, format, command->options.all, oh_cli_colour(command), &text);
-    if (format == OH_TABLE || format == OH_MARKDOWN) oh_render(&doc, NULL, format, oh_cli_colour(command), &text);
+    if (format == OH_TABLE || format == OH_MARKDOWN)
+        oh_render(&doc, NULL, format, oh_cli_colour(command), &text);
     oh_document_free(&doc);
     json_decref(now);
     command->exit = answer->verdict == OH_OOM ? OH_EXIT_FAILS : OH_EXIT_FITS;
     OH_TRY(oh_cli_emit(command, &text));
-    return command->options.report ? oh_bundle_write(answer, command->options.report, &command->err) : OH_OK;
+    return command->options.report ? oh_bundle_write(answer, command->options.report, &command->err)
+                                   : OH_OK;
 }
 
 /* The bundle's card counts unless the user names another. */
-static oh_status combine_options(oh_command *command, const oh_bundle *bundle, oh_options *options) {
+static oh_status combine_options(oh_command *command, const oh_bundle *bundle,
+                                 oh_options *options) {
     const oh_options *typed = &command->options;
     oh_options stored;
     oh_words words = {0};
-    oh_status status = oh_options_parse(bundle->limit.items, bundle->limit.count, &stored, &command->err);
+    oh_status status =
+        oh_options_parse(bundle->limit.items, bundle->limit.count, &stored, &command->err);
     *OH_PUSH(words) = OH_BUNDLE_NET;
-    if (!typed->card && typed->memory < 0 && !typed->gpu) oh_options_select(&stored, OH_ABOUT_LIMIT, &words);
+    if (!typed->card && typed->memory < 0 && !typed->gpu)
+        oh_options_select(&stored, OH_ABOUT_LIMIT, &words);
     oh_words_add(&words, typed->words.items, typed->words.count);
-    if (status == OH_OK) status = oh_options_parse(words.items, words.count, options, &command->err);
+    if (status == OH_OK)
+        status = oh_options_parse(words.items, words.count, options, &command->err);
     oh_options_free(&stored);
     free(words.items);
     return status;
 }
 
 oh_status oh_command_replay(oh_command *command) {
-    if (command->options.operands.count != 1) return oh_fail(&command->err, OH_INVALID, "give one bundle: ophunt replay FILE.zip");
+    if (command->options.operands.count != 1)
+        return oh_fail(&command->err, OH_INVALID, "give one bundle: ophunt replay FILE.zip");
     oh_bundle bundle;
     oh_options options = {0};
     oh_setup setup = {0};
     oh_answer answer = {0};
-    oh_status status = oh_bundle_read(&command->files, command->options.operands.items[0], &bundle, &command->err);
+    oh_status status =
+        oh_bundle_read(&command->files, command->options.operands.items[0], &bundle, &command->err);
     if (status == OH_OK) status = combine_options(command, &bundle, &options);
     if (status == OH_OK) status = oh_setup_open(&setup, command, &options, false);
     if (status == OH_OK) status = oh_setup_answer(&setup, command, &answer);

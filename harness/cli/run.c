@@ -10,22 +10,28 @@ static void tell_all(const char *prefix, const oh_notes *notes) {
 
 static void offer_prediction(oh_command *command, const oh_options *options, const char *verb) {
     oh_words words = {0};
-    if (!command->files.sealed) oh_words_add(&words, options->operands.items, options->operands.count);
+    if (!command->files.sealed)
+        oh_words_add(&words, options->operands.items, options->operands.count);
     oh_options_select(options, OH_ABOUT_NET | OH_ABOUT_FILES | OH_ABOUT_LIMIT, &words);
-    if (!options->card && options->memory < 0) oh_words_add(&words, (const char *[]){"--card", "1080ti"}, 2);
+    if (!options->card && options->memory < 0)
+        oh_words_add(&words, (const char *[]){"--card", "1080ti"}, 2);
     oh_text line = {0};
     oh_words_quote(&words, &line);
     const oh_error cause = command->err;
     if (!command->files.sealed)
-        oh_error_set(&command->err, "%.900s. To predict without a GPU: ophunt%s%s", cause.text, verb, line.bytes);
+        oh_error_set(&command->err, "%.900s. To predict without a GPU: ophunt%s%s", cause.text,
+                     verb, line.bytes);
     oh_text_free(&line);
     free(words.items);
 }
 
-oh_status oh_setup_open(oh_setup *setup, oh_command *command, const oh_options *options, bool resizable) {
+oh_status oh_setup_open(oh_setup *setup, oh_command *command, const oh_options *options,
+                        bool resizable) {
     *setup = (oh_setup){0};
     oh_status status = oh_job_open(&setup->job, &command->files, options, resizable, &command->err);
-    if (status == OH_OK) status = oh_target_open(&setup->target, options, setup->job.settings.runtime, &command->err);
+    if (status == OH_OK)
+        status =
+            oh_target_open(&setup->target, options, setup->job.settings.runtime, &command->err);
     if (status == OH_DEVICE_FAILED) offer_prediction(command, options, resizable ? " fit" : "");
     if (status == OH_OK) tell_all("using ", &setup->job.used);
     tell_all("warning: ", &setup->job.warnings);
@@ -40,7 +46,8 @@ void oh_setup_close(oh_setup *setup) {
 
 oh_status oh_setup_answer(oh_setup *setup, oh_command *command, oh_answer *answer) {
     OH_TRY(oh_answer_find(answer, &setup->job, &setup->target, &command->err));
-    const bool needs_remedies = answer->verdict >= OH_TIGHT && setup->target.limited && !command->options.no_remedies;
+    const bool needs_remedies =
+        answer->verdict >= OH_TIGHT && setup->target.limited && !command->options.no_remedies;
     return needs_remedies ? oh_answer_add_remedies(answer, &command->err) : OH_OK;
 }
 
@@ -73,11 +80,13 @@ static void tell_progress(const char *line) {
 
 oh_status oh_command_fit(oh_command *command) {
     if (command->options.report)
-        return oh_fail(&command->err, OH_INVALID, "--report describes one run; use it without `fit`");
+        return oh_fail(&command->err, OH_INVALID,
+                       "--report describes one run; use it without `fit`");
     oh_setup setup;
     oh_fit fit = {0};
     oh_status status = oh_setup_open(&setup, command, &command->options, true);
-    if (status == OH_OK) status = oh_fit_find(&fit, &setup.job, &setup.target, tell_progress, &command->err);
+    if (status == OH_OK)
+        status = oh_fit_find(&fit, &setup.job, &setup.target, tell_progress, &command->err);
     if (status == OH_OK) {
         oh_text text = {0};
         oh_fit_render(&fit, oh_cli_format(command), oh_cli_colour(command), &text);

@@ -20,7 +20,8 @@ typedef struct {
     json_t *failures;
 } tester;
 
-static void record(tester *t, oh_status status, const char *name, const oh_error *err, const char *const *selection, int count) {
+static void record(tester *t, oh_status status, const char *name, const oh_error *err,
+                   const char *const *selection, int count) {
     *(status == OH_OK ? &t->passed : &t->failed) += 1;
     if (status == OH_OK) return;
     oh_words words = {0};
@@ -31,7 +32,9 @@ static void record(tester *t, oh_status status, const char *name, const oh_error
     oh_words_quote(&words, &line);
     oh_document_add(&t->doc, OH_LINE, "FAILED %s: %s", name, err->text);
     oh_document_add(&t->doc, OH_CODE, "%s", line.bytes);
-    json_array_append_new(t->failures, json_pack("{so so so}", "case", oh_json_text(name), "error", oh_json_text(err->text), "command", oh_json_text(line.bytes)));
+    json_array_append_new(t->failures,
+                          json_pack("{so so so}", "case", oh_json_text(name), "error",
+                                    oh_json_text(err->text), "command", oh_json_text(line.bytes)));
     oh_text_free(&line);
     free(words.items);
 }
@@ -46,7 +49,8 @@ static void run_built_in(tester *t, const oh_op *op, const oh_case *spec) {
         if (status == OH_OK) status = oh_test_run(&test, t->gpu, seed, &err);
         oh_test_free(&test);
     }
-    record(t, status, oh_arena_printf(&t->doc.arena, "%s, %s", op->name, spec->name), &err, (const char *[]){"--op", op->name}, 2);
+    record(t, status, oh_arena_printf(&t->doc.arena, "%s, %s", op->name, spec->name), &err,
+           (const char *[]){"--op", op->name}, 2);
 }
 
 static void run_folder(tester *t, const char *folder) {
@@ -55,7 +59,8 @@ static void run_folder(tester *t, const char *folder) {
     bool unsupported = false;
     oh_status status = oh_test_from_folder(&test, folder, &unsupported, &err);
     if (status == OH_OK) status = oh_test_run(&test, t->gpu, t->seed, &err);
-    unsupported |= status != OH_OK && test.from_onnx && strstr(err.text, "its kernel takes float32");
+    unsupported |=
+        status != OH_OK && test.from_onnx && strstr(err.text, "its kernel takes float32");
     oh_test_free(&test);
     t->skipped += unsupported;
     if (!unsupported)
@@ -72,9 +77,12 @@ static void run_folders(tester *t, const char *folder, int depth) {
     }
     const int count = depth < OH_MAX_NESTING ? scandir(folder, &entries, NULL, alphasort) : -1;
     for (int i = 0; i < count; i++) {
-        const char *path = oh_arena_printf(&t->doc.arena, "%s%s%s", folder, oh_ends_with(folder, "/") ? "" : "/", entries[i]->d_name);
+        const char *path =
+            oh_arena_printf(&t->doc.arena, "%s%s%s", folder, oh_ends_with(folder, "/") ? "" : "/",
+                            entries[i]->d_name);
         struct stat about;
-        if (entries[i]->d_name[0] != '.' && lstat(path, &about) == 0 && (S_ISDIR(about.st_mode) || oh_is_test_folder(path)))
+        if (entries[i]->d_name[0] != '.' && lstat(path, &about) == 0 &&
+            (S_ISDIR(about.st_mode) || oh_is_test_folder(path)))
             run_folders(t, path, depth + 1);
         free(entries[i]);
     }
@@ -87,24 +95,35 @@ static oh_status run_all(tester *t) {
         const int before = t->passed + t->failed + t->skipped;
         run_folders(t, options->operands.items[i], 0);
         if (t->passed + t->failed + t->skipped == before)
-            return oh_fail(&t->command->err, OH_INVALID, "%s holds no case; a case is a folder with net.pb, inputs.pb and outputs.pb", options->operands.items[i]);
+            return oh_fail(
+                &t->command->err, OH_INVALID,
+                "%s holds no case; a case is a folder with net.pb, inputs.pb and outputs.pb",
+                options->operands.items[i]);
     }
     for (int i = 0; i < oh_registry_count && !options->operands.count; i++)
         for (int j = 0; j < oh_registry[i]->case_count; j++)
-            if (!options->only_op || oh_equal(options->only_op, oh_registry[i]->name)) run_built_in(t, oh_registry[i], &oh_registry[i]->cases[j]);
+            if (!options->only_op || oh_equal(options->only_op, oh_registry[i]->name))
+                run_built_in(t, oh_registry[i], &oh_registry[i]->cases[j]);
     if (t->passed + t->failed + t->skipped) return OH_OK;
-    return oh_fail(&t->command->err, OH_INVALID, "--op %s has no cases; `ophunt ops` lists the operators", options->only_op);
+    return oh_fail(&t->command->err, OH_INVALID,
+                   "--op %s has no cases; `ophunt ops` lists the operators", options->only_op);
 }
 
 oh_status oh_command_test(oh_command *command) {
     oh_target target;
     oh_status status = oh_target_open(&target, &command->options, OH_CAFFE2, &command->err);
-    tester t = {command, target.gpus[0], (uint64_t)oh_max(command->options.seed, 0), .failures = json_array()};
+    tester t = {command, target.gpus[0], (uint64_t)oh_max(command->options.seed, 0),
+                .failures = json_array()};
     if (status == OH_OK) status = run_all(&t);
     oh_target_close(&target);
-    if (t.skipped) oh_document_add(&t.doc, OH_LINE, "%d skipped, for operators or types that ophunt does not have (--all lists them)", t.skipped);
+    if (t.skipped)
+        oh_document_add(
+            &t.doc, OH_LINE,
+            "%d skipped, for operators or types that ophunt does not have (--all lists them)",
+            t.skipped);
     oh_document_add(&t.doc, OH_LINE, "%d passed, %d failed", t.passed, t.failed);
-    json_t *data = json_pack("{si si si si so}", "schema", 1, "passed", t.passed, "failed", t.failed, "skipped", t.skipped, "failures", t.failures);
+    json_t *data = json_pack("{si si si si so}", "schema", 1, "passed", t.passed, "failed",
+                             t.failed, "skipped", t.skipped, "failures", t.failures);
     command->exit = t.failed ? OH_EXIT_FAILS : OH_EXIT_FITS;
     if (status == OH_OK) return oh_cli_emit_document(command, &t.doc, data, NULL);
     oh_document_free(&t.doc);

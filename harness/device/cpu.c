@@ -37,7 +37,8 @@ static oh_status cpu_launch(oh_device *device, const oh_kernel *kernel, int64_t 
     (void)device, (void)err;
     const int64_t worthwhile = oh_min(count, oh_size_mul(count, cost) / WORK_PER_PART);
     const bool alone = kernel->scatters || worthwhile <= 1;
-    oh_threads_run(kernel->loop, count, alone ? 1 : oh_min(worthwhile, 4 * oh_thread_count()), args);
+    oh_threads_run(kernel->loop, count, alone ? 1 : oh_min(worthwhile, 4 * oh_thread_count()),
+                   args);
     return OH_OK;
 }
 

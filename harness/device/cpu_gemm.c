@@ -6,7 +6,7 @@
 
 #include "harness/device/threads.h"
 
-enum { ROW_MAJOR = 101, AS_STORED = 111, TRANSPOSED = 112 }; /* CBLAS */
+enum { ROW_MAJOR = 101, AS_STORED = 111, TRANSPOSED = 112 };  /* CBLAS */
 enum { SMALL_PRODUCT = 1 << 12, THREADED_PRODUCT = 1 << 18 }; /* multiplications */
 
 static void (*sgemm)(int order, int transpose_a, int transpose_b, int m, int n, int k, float alpha,

@@ -31,8 +31,11 @@ oh_status oh_cuda_load(const oh_cuda_module **module, int *gpu_count, oh_error *
     OH_TRY(find_module(path, sizeof path, err));
     void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
     *module = library ? dlsym(library, "oh_cuda_module_table") : NULL;
-    if (!*module) return oh_fail(err, OH_DEVICE_FAILED, "cannot load the CUDA module: %s", dlerror());
-    if ((*module)->version != OH_CUDA_MODULE_VERSION || strcmp((*module)->ophunt_version, OH_VERSION) != 0)
-        return oh_fail(err, OH_DEVICE_FAILED, "%s is from another version of ophunt; install it again", path);
+    if (!*module)
+        return oh_fail(err, OH_DEVICE_FAILED, "cannot load the CUDA module: %s", dlerror());
+    if ((*module)->version != OH_CUDA_MODULE_VERSION ||
+        strcmp((*module)->ophunt_version, OH_VERSION) != 0)
+        return oh_fail(err, OH_DEVICE_FAILED,
+                       "%s is from another version of ophunt; install it again", path);
     return (*module)->count(gpu_count, err);
 }

@@ -15,7 +15,14 @@ typedef struct {
 } oh_gpu_facts;
 
 /* The nearest common ancestor of two GPUs, from the best link to the worst. */
-typedef enum { OH_LINK_UNKNOWN, OH_LINK_PIX, OH_LINK_PXB, OH_LINK_PHB, OH_LINK_NODE, OH_LINK_SYS } oh_link;
+typedef enum {
+    OH_LINK_UNKNOWN,
+    OH_LINK_PIX,
+    OH_LINK_PXB,
+    OH_LINK_PHB,
+    OH_LINK_NODE,
+    OH_LINK_SYS
+} oh_link;
 
 typedef struct {
     int version;

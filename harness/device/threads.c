@@ -36,7 +36,8 @@ static void take_parts(void) {
     int_fast64_t left = atomic_load(&pool.unclaimed);
     while (left > 0) {
         if (!atomic_compare_exchange_weak(&pool.unclaimed, &left, left - 1)) continue;
-        const int64_t step = oh_ceil_div(pool.count, pool.parts), begin = (pool.parts - left) * step;
+        const int64_t step = oh_ceil_div(pool.count, pool.parts),
+                      begin = (pool.parts - left) * step;
         if (begin < pool.count) pool.work(begin, oh_min(begin + step, pool.count), pool.args);
         atomic_fetch_sub(&pool.unfinished, 1);
         left = atomic_load(&pool.unclaimed);

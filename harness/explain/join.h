@@ -5,4 +5,5 @@
 #include "harness/report/report.h"
 
 /* Adds to the document and to the JSON object. `answer` is of a resizable job. */
-oh_status oh_join_log(const oh_log *log, const oh_answer *answer, oh_document *doc, json_t *json, oh_error *err);
+oh_status oh_join_log(const oh_log *log, const oh_answer *answer, oh_document *doc, json_t *json,
+                      oh_error *err);

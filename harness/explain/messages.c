@@ -30,7 +30,9 @@ static void read_caffe2(const char *packed, const char *failure, oh_log *log) {
     const char *start = strstr(failure, "Errorfromoperator");
     if (!start) start = last_before(packed, failure, "Errorfromoperator");
     const char *operator= start ? piece(log, start, LONGEST_OPERATOR) : "";
-    static const char *const fields[] = {"input: \"{input}\"", "output: \"{output}\"", "type: \"{op}\"", "cuda_gpu_id: {gpu}", "device_id: {gpu}", "\"gpu_{gpu}/"};
+    static const char *const fields[] = {"input: \"{input}\"", "output: \"{output}\"",
+                                         "type: \"{op}\"",     "cuda_gpu_id: {gpu}",
+                                         "device_id: {gpu}",   "\"gpu_{gpu}/"};
     for (int i = 0; i < OH_COUNT(fields); i++) oh_log_match(log, operator, fields[i]);
     char line[64];
     snprintf(line, sizeof line, "]GPU%" PRId64 ":", oh_max(log->number[OH_SAYS_GPU], 0));
@@ -40,30 +42,37 @@ static void read_caffe2(const char *packed, const char *failure, oh_log *log) {
 
 /* The library function that the innermost frame calls, or is. */
 static void read_innermost_frame(const oh_paste *paste, const char *failure, oh_log *log) {
-    const char *packed = oh_text_string(&paste->packed), *start = last_before(packed, failure, "\",line");
+    const char *packed = oh_text_string(&paste->packed),
+               *start = last_before(packed, failure, "\",line");
     if (!start) return;
     char *frame = oh_arena_copy(&log->arena, start, (size_t)oh_min(failure - start, LONGEST_FRAME));
     if (strstr(frame, "Error")) *strstr(frame, "Error") = 0;
     if (strstr(frame, "backward")) return;
-    static const char *const calls[] = {"torch._C._nn.{op}(", "nn.functional.{op}(", "F.{op}(", "torch.{op}("};
+    static const char *const calls[] = {"torch._C._nn.{op}(", "nn.functional.{op}(", "F.{op}(",
+                                        "torch.{op}("};
     for (int i = 0; i < OH_COUNT(calls); i++) oh_log_match(log, frame, calls[i]);
-    const char *words = oh_text_string(&paste->words), *file = last_before(words, words + strlen(words), "functional.py\"");
+    const char *words = oh_text_string(&paste->words),
+               *file = last_before(words, words + strlen(words), "functional.py\"");
     const size_t length = strlen("functional.py");
-    if (log->text[OH_SAYS_OP] || !file || start - packed < (int64_t)length || strncmp(start - length, "functional.py", length) != 0) return;
+    if (log->text[OH_SAYS_OP] || !file || start - packed < (int64_t)length ||
+        strncmp(start - length, "functional.py", length) != 0)
+        return;
     const char *name = strstr(file, " in ");
     if (name) log->text[OH_SAYS_OP] = piece(log, name + 4, strcspn(name + 4, " "));
 }
 
 /* In a container the process is listed like any other: it is the least that covers its own pool. */
 static void read_processes(const char *packed, oh_log *log) {
-    const int64_t *says = log->number, pool = oh_size_add(oh_max(says[OH_SAYS_ALLOCATED], 0), oh_max(says[OH_SAYS_IDLE], 0));
+    const int64_t *says = log->number, pool = oh_size_add(oh_max(says[OH_SAYS_ALLOCATED], 0),
+                                                          oh_max(says[OH_SAYS_IDLE], 0));
     int64_t all = 0, own = INT64_MAX, bytes, pid;
     const char *at = strstr(packed, "isfree.Process");
     if (!at) return;
     at += strlen("isfree.");
     for (int i = 0; i < MOST_LISTED && oh_starts_with(at, "Process"); i++) {
-        if (!(at = oh_log_size(at + strlen("Process"), &pid)) || !oh_starts_with(at, "has") || !(at = oh_log_size(at + 3, &bytes)) ||
-            !oh_starts_with(at, "memoryinuse.")) break;
+        if (!(at = oh_log_size(at + strlen("Process"), &pid)) || !oh_starts_with(at, "has") ||
+            !(at = oh_log_size(at + 3, &bytes)) || !oh_starts_with(at, "memoryinuse."))
+            break;
         at += strlen("memoryinuse.");
         all = oh_size_add(all, bytes);
         if (bytes >= pool - 10 * OH_MIB) own = oh_min(own, bytes);
@@ -77,14 +86,17 @@ static void read_tensorflow_shape(oh_log *log) {
     static const struct {
         const char *names;
         int64_t bytes;
-    } types[] = {{"double int64 uint64 complex64", 8}, {"half bfloat16 int16 uint16", 2}, {"bool int8 uint8", 1}};
+    } types[] = {{"double int64 uint64 complex64", 8},
+                 {"half bfloat16 int16 uint16", 2},
+                 {"bool int8 uint8", 1}};
     const char *op = log->text[OH_SAYS_OP], *type = log->text[OH_SAYS_TYPE];
     if (op && op[0] == '_') log->text[OH_SAYS_OP] = NULL; /* _Recv, or a whole function */
     if (!log->text[OH_SAYS_SHAPE] || (!type && log->number[OH_SAYS_REQUESTED] >= 0)) return;
     int64_t bytes = 4, dim;
     for (int i = 0; type && i < OH_COUNT(types); i++)
         if (oh_has_word(types[i].names, type)) bytes = types[i].bytes;
-    for (const char *at = log->text[OH_SAYS_SHAPE]; (at = oh_log_size(at, &dim)); at += *at == ',') bytes = oh_size_mul(bytes, dim);
+    for (const char *at = log->text[OH_SAYS_SHAPE]; (at = oh_log_size(at, &dim)); at += *at == ',')
+        bytes = oh_size_mul(bytes, dim);
     log->number[OH_SAYS_REQUESTED] = bytes;
 }
 
@@ -109,7 +121,9 @@ void oh_log_read(const oh_paste *paste, oh_log *log) {
         read_innermost_frame(paste, last, log);
         read_processes(packed, log);
     }
-    if (oh_equal(framework, "caffe") && log->text[OH_SAYS_OP] && oh_starts_with(log->text[OH_SAYS_OP], "CuDNN")) log->text[OH_SAYS_OP] += strlen("CuDNN");
+    if (oh_equal(framework, "caffe") && log->text[OH_SAYS_OP] &&
+        oh_starts_with(log->text[OH_SAYS_OP], "CuDNN"))
+        log->text[OH_SAYS_OP] += strlen("CuDNN");
     oh_log_read_smi(paste, log);
     log->series = oh_log_series(paste);
 }

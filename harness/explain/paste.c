@@ -33,7 +33,9 @@ static size_t hard_wrap_width(const char *text) {
     while (*text) {
         const char *line = after_prefixes(text);
         const size_t length = strcspn(line, "\n");
-        count = length > widest ? 1 : count + (length == widest && line[length - (length > 0)] != '|' && *line != '+');
+        count = length > widest ? 1
+                                : count + (length == widest && line[length - (length > 0)] != '|' &&
+                                           *line != '+');
         if (length > widest) widest = length;
         text = line + length + (line[length] != 0);
     }
@@ -43,13 +45,19 @@ static size_t hard_wrap_width(const char *text) {
 /* The length of a colour code at `at`, with or without its escape byte; or 0. */
 static size_t colour_length(const char *at) {
     const char *start = at;
-    if (*at == '\x1b') at++;
-    else if (oh_starts_with(at, "\\u001b")) at += 6;
-    else if (oh_starts_with(at, "\\x1b") || oh_starts_with(at, "\\033")) at += 4;
-    else if (oh_starts_with(at, "^[[")) at += 2;
+    if (*at == '\x1b')
+        at++;
+    else if (oh_starts_with(at, "\\u001b"))
+        at += 6;
+    else if (oh_starts_with(at, "\\x1b") || oh_starts_with(at, "\\033"))
+        at += 4;
+    else if (oh_starts_with(at, "^[["))
+        at += 2;
     if (*at != '[') return 0;
     const size_t digits = strspn(at + 1, "0123456789;");
-    const bool plausible = at > start ? isalpha((uint8_t)at[1 + digits]) : at[1 + digits] == 'm' && (digits || !islower((uint8_t)at[2]));
+    const bool plausible = at > start
+                               ? isalpha((uint8_t)at[1 + digits])
+                               : at[1 + digits] == 'm' && (digits || !islower((uint8_t)at[2]));
     return plausible ? (size_t)(at - start) + digits + 2 : 0;
 }
 
@@ -58,9 +66,13 @@ static size_t translate(const char *at, char *plain) {
     static const struct {
         const char *from;
         char to;
-    } table[] = {{"\xe2\x80\x9c", '"'}, {"\xe2\x80\x9d", '"'}, {"\xe2\x80\x98", '\''}, {"\xe2\x80\x99", '\''}, {"\xe2\x94\x82", ' '},
-                 {"\xe2\x9d\xb1", ' '}, {"\xe2\x86\x92", ','}, {"&quot;", '"'}, {"&gt;", '>'}, {"&lt;", '<'}, {"&nbsp;", ' '}};
-    *plain = (char)(isspace((uint8_t)*at) || (uint8_t)*at == 0xa0 ? ' ' : strchr("*`", *at) ? 0 : *at);
+    } table[] = {{"\xe2\x80\x9c", '"'},  {"\xe2\x80\x9d", '"'}, {"\xe2\x80\x98", '\''},
+                 {"\xe2\x80\x99", '\''}, {"\xe2\x94\x82", ' '}, {"\xe2\x9d\xb1", ' '},
+                 {"\xe2\x86\x92", ','},  {"&quot;", '"'},       {"&gt;", '>'},
+                 {"&lt;", '<'},          {"&nbsp;", ' '}};
+    *plain = (char)(isspace((uint8_t)*at) || (uint8_t)*at == 0xa0 ? ' '
+                    : strchr("*`", *at)                           ? 0
+                                                                  : *at);
     const size_t colour = strchr("\x1b\\^[", *at) ? colour_length(at) : 0;
     if (colour) {
         *plain = 0;
@@ -94,15 +106,19 @@ static void join_lines(const char *text, oh_text *joined) {
 oh_status oh_paste_clean(const oh_file *file, oh_paste *paste, oh_error *err) {
     *paste = (oh_paste){0};
     if (file->length > OH_MAX_LOG_BYTES)
-        return oh_fail(err, OH_INVALID, "a log may have at most %s; give its end, as from `tail -n 1000`", oh_size_text(OH_MAX_LOG_BYTES).text);
+        return oh_fail(err, OH_INVALID,
+                       "a log may have at most %s; give its end, as from `tail -n 1000`",
+                       oh_size_text(OH_MAX_LOG_BYTES).text);
     oh_text text = {0}, joined = {0};
     oh_decode_text(file->bytes, file->length, &text);
-    if (text.length > 2 * MOST_READ) memmove(text.bytes + MOST_READ, text.bytes + text.length - MOST_READ, MOST_READ + 1);
+    if (text.length > 2 * MOST_READ)
+        memmove(text.bytes + MOST_READ, text.bytes + text.length - MOST_READ, MOST_READ + 1);
     join_lines(text.bytes, &joined);
     char before = ' ', plain;
     for (const char *at = oh_text_string(&joined); *at;) {
         /* Prefixes that are left inside a paste that lost its line ends. */
-        if (before == ' ' && (oh_starts_with(at, "> ") || oh_starts_with(at, "[rank")) && after_prefixes(at) > at) {
+        if (before == ' ' && (oh_starts_with(at, "> ") || oh_starts_with(at, "[rank")) &&
+            after_prefixes(at) > at) {
             at = after_prefixes(at);
             continue;
         }
@@ -113,7 +129,9 @@ oh_status oh_paste_clean(const oh_file *file, oh_paste *paste, oh_error *err) {
     }
     oh_text_free(&text);
     oh_text_free(&joined);
-    return paste->packed.length ? OH_OK : oh_fail(err, OH_INVALID, "it is empty; paste the error and the lines before it");
+    return paste->packed.length
+               ? OH_OK
+               : oh_fail(err, OH_INVALID, "it is empty; paste the error and the lines before it");
 }
 
 void oh_paste_free(oh_paste *paste) {

@@ -11,9 +11,13 @@ enum { MOST_GPUS = 64, ROW_REACH = 240 };
 static const char *heading_before(const char *text, const char *at) {
     for (const char *cell = at - 1; cell >= text && at - cell < ROW_REACH; cell--) {
         const size_t digits = strspn(cell + 1, "0123456789"), length = strcspn(cell + 1, "|");
-        const bool switched = length > 4 && (!strncmp(cell + length - 1, "On", 2) || !strncmp(cell + length - 2, "Off", 3) ||
-                                             !strncmp(cell + length - 3, "WDDM", 4) || !strncmp(cell + length - 2, "TCC", 3));
-        if (*cell == '|' && digits && digits <= 2 && isalpha((uint8_t)cell[1 + digits]) && switched && !memchr(cell, ':', length)) return cell + 1;
+        const bool switched =
+            length > 4 &&
+            (!strncmp(cell + length - 1, "On", 2) || !strncmp(cell + length - 2, "Off", 3) ||
+             !strncmp(cell + length - 3, "WDDM", 4) || !strncmp(cell + length - 2, "TCC", 3));
+        if (*cell == '|' && digits && digits <= 2 && isalpha((uint8_t)cell[1 + digits]) &&
+            switched && !memchr(cell, ':', length))
+            return cell + 1;
     }
     return NULL;
 }
@@ -22,10 +26,13 @@ static void read_table(const char *packed, oh_log *log) {
     const char *slices = strstr(packed, "MIGdevices:");
     int64_t wanted = log->number[OH_SAYS_GPU], first = -1, used, total, seen = 0;
     bool several = false;
-    for (const char *slash = strstr(packed, "B/"); slash && seen < 100 * MOST_GPUS; slash = strstr(slash + 1, "B/")) {
+    for (const char *slash = strstr(packed, "B/"); slash && seen < 100 * MOST_GPUS;
+         slash = strstr(slash + 1, "B/")) {
         const char *cell = slash;
         while (cell > packed && cell[-1] != '|' && slash - cell < 16) cell--;
-        if (cell == packed || oh_log_size(cell, &used) != slash + 1 || !oh_log_size(slash + 2, &total) || total < 64 * OH_MIB) continue;
+        if (cell == packed || oh_log_size(cell, &used) != slash + 1 ||
+            !oh_log_size(slash + 2, &total) || total < 64 * OH_MIB)
+            continue;
         const bool slice = slices && cell > slices;
         const char *heading = slice ? NULL : heading_before(packed, cell - 1);
         const int64_t index = heading ? strtol(heading, NULL, 10) : seen;
@@ -56,7 +63,10 @@ static int link_at(const char **at) {
 static void read_topology(const char *packed, oh_log *log) {
     const char *at = strstr(packed, "GPU0GPU1");
     int count = 0, nearest = INT32_MAX, farthest = 0, links[MOST_GPUS][MOST_GPUS];
-    for (; at && oh_starts_with(at, "GPU") && count < MOST_GPUS && strtol(at + 3, NULL, 10) == count; count++) at += 3 + strspn(at + 3, "0123456789");
+    for (;
+         at && oh_starts_with(at, "GPU") && count < MOST_GPUS && strtol(at + 3, NULL, 10) == count;
+         count++)
+        at += 3 + strspn(at + 3, "0123456789");
     for (int row = 0; row < count; row++) {
         if (!(at = strstr(at, oh_arena_printf(&log->arena, "GPU%d", row)))) return;
         at += 3 + strspn(at + 3, "0123456789");
@@ -74,7 +84,10 @@ static void read_topology(const char *packed, oh_log *log) {
             set = oh_arena_printf(&log->arena, "%s,%d", set, column);
             placed[column] = true;
         }
-        if (*set) log->near_sets = oh_arena_printf(&log->arena, "%s%s%d%s", log->near_sets ? log->near_sets : "", log->near_sets ? " or " : "", row, set);
+        if (*set)
+            log->near_sets =
+                oh_arena_printf(&log->arena, "%s%s%d%s", log->near_sets ? log->near_sets : "",
+                                log->near_sets ? " or " : "", row, set);
     }
 }
 

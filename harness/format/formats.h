@@ -41,4 +41,5 @@ oh_status oh_onnx_read(oh_graph *graph, const oh_file *file, const char *folder,
 oh_status oh_yaml_read(const oh_text *text, oh_config *config, oh_error *err);
 
 /* One self-contained NetDef, without the values of weights. `extras` may be NULL. */
-void oh_netdef_write(const oh_graph *graph, const oh_net_extras *extras, bool as_text, oh_text *out);
+void oh_netdef_write(const oh_graph *graph, const oh_net_extras *extras, bool as_text,
+                     oh_text *out);

@@ -49,7 +49,8 @@ oh_status oh_import_values(oh_import *im, Ophunt__Stored *const *stored, size_t 
         if (constant->bytes)
             return oh_fail(im->err, OH_INVALID,
                            "a tensor's values are in several pieces; save the file again");
-        constant->format = varint_fields >> stored[i]->field & 1 ? OH_STORED_VARINTS : OH_STORED_RAW;
+        constant->format =
+            varint_fields >> stored[i]->field & 1 ? OH_STORED_VARINTS : OH_STORED_RAW;
         constant->tagged = stored[i]->tagged;
         constant->bytes = im->file->bytes + stored[i]->offset;
         constant->length = stored[i]->length;

@@ -37,7 +37,8 @@ static oh_status read_long_list(oh_import *im, const Caffe2__Argument *proto, oh
     return oh_import_values(im, proto->stored, proto->n_stored, 1 << ARGUMENT_INTS, tensor);
 }
 
-static oh_status read_operator(reader *r, const Caffe2__OperatorDef *proto, int gpu, oh_node **made);
+static oh_status read_operator(reader *r, const Caffe2__OperatorDef *proto, int gpu,
+                               oh_node **made);
 
 static oh_status read_subnet(reader *r, const Caffe2__NetDef *proto, int gpu, oh_subnet *net) {
     oh_graph *graph = r->im.graph;
@@ -167,7 +168,8 @@ static oh_status read_net(reader *r, const Caffe2__NetDef *net, bool as_init,
 
     int64_t init_count = as_init ? INT64_MAX : 0;
     for (size_t i = 0; i < net->n_arg && !as_init; i++) {
-        const oh_arg arg = oh_import_plain_arg(&r->im, net->arg[i]->name, OH_PLAIN_VALUE(net->arg[i]));
+        const oh_arg arg =
+            oh_import_plain_arg(&r->im, net->arg[i]->name, OH_PLAIN_VALUE(net->arg[i]));
         if (oh_equal(arg.name, "ophunt_init_ops") && arg.type == OH_ARG_INT) init_count = arg.i;
         if (oh_equal(arg.name, "ophunt_opset") && arg.type == OH_ARG_INT)
             read_opset(arg.i, &graph->opset);
@@ -224,7 +226,8 @@ oh_status oh_caffe2_tensors_read(oh_graph *graph, const oh_file *file, oh_named_
     oh_arena arena = {0};
     oh_import im = {graph, file, err};
     Caffe2__TensorProtos *list;
-    oh_status status = oh_proto_unpack(&caffe2__tensor_protos__descriptor, file, &arena, &list, err);
+    oh_status status =
+        oh_proto_unpack(&caffe2__tensor_protos__descriptor, file, &arena, &list, err);
     for (size_t i = 0; status == OH_OK && i < list->n_protos; i++) {
         oh_named_tensor *tensor = OH_PUSH(*tensors);
         tensor->name = oh_import_string(&im, list->protos[i]->name);

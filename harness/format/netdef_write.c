@@ -127,7 +127,9 @@ static void write_feed(writer *w, const oh_feed *feed) {
     int blob = feed->blob, count = 2;
     if (value->dtype != OH_F32)
         args[count++] = (oh_arg){"dtype", OH_ARG_INT, .i = oh_dtype_to_caffe2(value->dtype)};
-    if (named) args[count++] = (oh_arg){"ophunt_dims", OH_ARG_STRINGS, value->shape.rank, .strings = names};
+    if (named)
+        args[count++] =
+            (oh_arg){"ophunt_dims", OH_ARG_STRINGS, value->shape.rank, .strings = names};
     if (feed->is_weight && oh_constant_has_values(value) && keeps_values(w, value, blob))
         args[count++] = (oh_arg){"ophunt_values", OH_ARG_TENSOR, .tensor = value};
     write_node(w, &(oh_node){.type = value->dtype == OH_F32 ? "GaussianFill" : "ConstantFill",
@@ -146,7 +148,8 @@ static oh_status mark_learnt(oh_node *node, void *context) {
         "Resize Upsample Reshape Range Cast Clip Concat Slice Pad Dropout Pow Tile Expand Gather "
         "Unsqueeze Squeeze ConstantOfShape Mul Div Add Sub Where Equal Less Greater Mod Split TopK "
         "ReduceMean ReduceSum ReduceMax ReduceMin ReduceL2 CumSum Trilu OneHot Sqrt Identity If "
-        "ResizeGradient CastLike ResizeNearest UpsampleBilinear ConstantFill Max Min Neg Floor Ceil";
+        "ResizeGradient CastLike ResizeNearest UpsampleBilinear ConstantFill Max Min Neg Floor "
+        "Ceil";
     writer *w = context;
     const bool by_name = oh_has_word(readers_of_numbers, node->type);
     for (int i = 0; i < node->input_count; i++) {
@@ -180,14 +183,16 @@ static void write_extras(writer *w, const oh_net_extras *extras) {
 void oh_netdef_write(const oh_graph *graph, const oh_net_extras *extras, bool as_text,
                      oh_text *out) {
     oh_text wire = {0};
-    writer w = {graph, oh_alloc((size_t)graph->blobs.count + 1, sizeof(bool)), as_text ? &wire : out};
+    writer w = {graph, oh_alloc((size_t)graph->blobs.count + 1, sizeof(bool)),
+                as_text ? &wire : out};
     oh_nodes_visit(graph->nodes.items, graph->nodes.count, mark_learnt, &w);
     oh_wire_string(w.out, 1, oh_path_name(graph->name));
     for (int i = 0; i < graph->init.count; i++) write_node(&w, graph->init.items[i]);
     for (int i = 0; i < graph->feeds.count; i++) write_feed(&w, &graph->feeds.items[i]);
     for (int i = 0; i < graph->nodes.count; i++) write_node(&w, graph->nodes.items[i]);
     if (graph->init.count)
-        write_arg(&w, NET_ARG, &(oh_arg){"ophunt_init_ops", OH_ARG_INT, .i = graph->init.count}, -1);
+        write_arg(&w, NET_ARG, &(oh_arg){"ophunt_init_ops", OH_ARG_INT, .i = graph->init.count},
+                  -1);
     if (graph->opset != OH_CAFFE2_OPSET)
         write_arg(&w, NET_ARG, &(oh_arg){"ophunt_opset", OH_ARG_INT, .i = graph->opset}, -1);
     oh_blob_ids frozen = {0};

@@ -106,8 +106,10 @@ static oh_status read_input(reader *r, const Onnx__ValueInfoProto *proto) {
     if (!type || !type->shape) return OH_OK;
     feed->value.dtype = oh_dtype_from_onnx(type->elem_type);
     if (feed->value.dtype == OH_UNSET || type->shape->n_dim > OH_MAX_RANK)
-        return oh_fail(r->im.err, OH_INVALID, "input %s has ONNX type %d and rank %zu, which is "
-                       "not supported", proto->name, type->elem_type, type->shape->n_dim);
+        return oh_fail(r->im.err, OH_INVALID,
+                       "input %s has ONNX type %d and rank %zu, which is "
+                       "not supported",
+                       proto->name, type->elem_type, type->shape->n_dim);
     feed->value.shape.rank = (int)type->shape->n_dim;
     for (size_t axis = 0; axis < type->shape->n_dim; axis++) {
         const Onnx__Dimension *dim = type->shape->dim[axis];

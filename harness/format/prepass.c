@@ -144,9 +144,10 @@ oh_status oh_proto_unpack(const ProtobufCMessageDescriptor *type, const oh_file 
         unpacked = protobuf_c_message_unpack(type, &allocator, p.out.length,
                                              (const uint8_t *)oh_text_string(&p.out));
     if (status == OH_OK && !unpacked)
-        status = b.used > MOST_UNPACKED
-                     ? too_large(err)
-                     : oh_fail(err, OH_INVALID, "a list of numbers in it is damaged; copy it again");
+        status =
+            b.used > MOST_UNPACKED
+                ? too_large(err)
+                : oh_fail(err, OH_INVALID, "a list of numbers in it is damaged; copy it again");
     memcpy(message, &unpacked, sizeof unpacked);
     oh_text_free(&p.out);
     return status;

@@ -15,7 +15,8 @@ static const struct {
     size_t length;
     const char *what;
 } magic_numbers[] = {
-    {BYTES("\x80\x02\x8a\x0a"), "a PyTorch checkpoint (.pth), which has weights but no graph; " EXPORT_HINT},
+    {BYTES("\x80\x02\x8a\x0a"),
+     "a PyTorch checkpoint (.pth), which has weights but no graph; " EXPORT_HINT},
     {BYTES("\x80\x02"), PICKLE},
     {BYTES("\x80\x03"), PICKLE},
     {BYTES("\x80\x04"), PICKLE},
@@ -39,9 +40,12 @@ static const char *binary_near_miss(const oh_file *file) {
             memcmp(file->bytes, magic_numbers[i].magic, magic_numbers[i].length) == 0)
             return magic_numbers[i].what;
     /* A TensorFlow node's operator, and an attribute's key, with their tags and lengths. */
-    if (head_has(file, "\x12\x0bPlaceholder") || head_has(file, "\x0a\x05" "dtype\x12\x02\x30"))
+    if (head_has(file, "\x12\x0bPlaceholder") || head_has(file, "\x0a\x05"
+                                                                "dtype\x12\x02\x30"))
         return "a TensorFlow graph; convert it to ONNX with tf2onnx";
-    if (head_has(file, "\x12\x0b" "Convolution") || head_has(file, "\x12\x0cInnerProduct"))
+    if (head_has(file, "\x12\x0b"
+                       "Convolution") ||
+        head_has(file, "\x12\x0cInnerProduct"))
         return "a Caffe model; convert it with caffe2.python.caffe_translator";
     return NULL;
 }

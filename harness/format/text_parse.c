@@ -83,7 +83,8 @@ static oh_status read_escape(parser *p) {
     if (!known && kind != 'x' && kind != 'u' && kind != 'U') return expected(p, "an escape");
     p->at++;
     if (known || kind == 'x')
-        oh_text_putc(p->wire, (char)(known ? meanings[known - letters] : (int)read_digits(p, 16, 2)));
+        oh_text_putc(p->wire,
+                     (char)(known ? meanings[known - letters] : (int)read_digits(p, 16, 2)));
     else
         add_code_point(p->wire, read_digits(p, 16, kind == 'u' ? 4 : 8) & 0x1fffff);
     return OH_OK;
@@ -152,7 +153,8 @@ static oh_status read_value(parser *p, const ProtobufCFieldDescriptor *field, in
     if (field ? field->type == PROTOBUF_C_TYPE_MESSAGE : first == '{' || first == '<') {
         if (!take(p, '{') && !take(p, '<')) return expected(p, "'{'");
         const size_t opened = oh_wire_open(p->wire, number);
-        OH_TRY(read_fields(p, field ? field->descriptor : NULL, first == '{' ? '}' : '>', depth + 1));
+        OH_TRY(
+            read_fields(p, field ? field->descriptor : NULL, first == '{' ? '}' : '>', depth + 1));
         oh_wire_close(p->wire, opened);
         return OH_OK;
     }

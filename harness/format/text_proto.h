@@ -9,4 +9,5 @@
 oh_status oh_text_proto_parse(const ProtobufCMessageDescriptor *type, const char *text,
                               oh_text *wire, oh_notes *warnings, oh_error *err);
 /* For messages of our own making, which have no packed fields. */
-void oh_text_proto_print(const ProtobufCMessageDescriptor *type, const oh_text *wire, oh_text *text);
+void oh_text_proto_print(const ProtobufCMessageDescriptor *type, const oh_text *wire,
+                         oh_text *text);

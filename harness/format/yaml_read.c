@@ -27,7 +27,8 @@ static oh_status write_value(reader *r, const yaml_node_t *node, int depth, oh_t
         oh_text_printf(value, "%.1000s", (const char *)node->data.scalar.value);
     if (node->type != YAML_SEQUENCE_NODE) return OH_OK;
     oh_text_putc(value, '(');
-    for (const int *id = node->data.sequence.items.start; id < node->data.sequence.items.top; id++) {
+    for (const int *id = node->data.sequence.items.start; id < node->data.sequence.items.top;
+         id++) {
         yaml_node_t *item;
         OH_TRY(visit(r, *id, depth + 1, &item));
         OH_TRY(write_value(r, item, depth + 1, value));
@@ -46,7 +47,8 @@ static oh_status read_entry(reader *r, const char *key, int id, int depth) {
     yaml_node_t *node;
     OH_TRY(visit(r, id, depth, &node));
     if (node->type != YAML_MAPPING_NODE) {
-        if (!*key) return oh_fail(r->err, OH_INVALID, "a config must be a mapping of keys to values");
+        if (!*key)
+            return oh_fail(r->err, OH_INVALID, "a config must be a mapping of keys to values");
         oh_text value = {0};
         const oh_status status = write_value(r, node, depth, &value);
         oh_config_set(r->config, key, oh_text_string(&value));
@@ -83,7 +85,8 @@ static bool expand_tabs(const oh_text *text, oh_text *spaced) {
 
 static oh_status parse(const oh_text *text, reader *r) {
     yaml_parser_t parser;
-    if (!yaml_parser_initialize(&parser)) return oh_fail(r->err, OH_INVALID, "libyaml has no memory");
+    if (!yaml_parser_initialize(&parser))
+        return oh_fail(r->err, OH_INVALID, "libyaml has no memory");
     yaml_parser_set_input_string(&parser, (const uint8_t *)oh_text_string(text), text->length);
     oh_status status = OH_OK;
     if (!yaml_parser_load(&parser, &r->document)) {
@@ -105,9 +108,10 @@ oh_status oh_yaml_read(const oh_text *text, oh_config *config, oh_error *err) {
                        oh_size_text(OH_MAX_CONFIG_BYTES).text);
     oh_text spaced = {0};
     reader r = {.config = config, .err = err};
-    const oh_status status = expand_tabs(text, &spaced)
-                                 ? parse(&spaced, &r)
-                                 : oh_fail(err, OH_INVALID, "it nests too deep or has too many aliases");
+    const oh_status status =
+        expand_tabs(text, &spaced)
+            ? parse(&spaced, &r)
+            : oh_fail(err, OH_INVALID, "it nests too deep or has too many aliases");
     oh_text_free(&spaced);
     config->from_file = true;
     return status;

@@ -77,7 +77,7 @@ typedef enum {
 } oh_node_flags;
 
 struct oh_node {
-    int id; /* unique in the graph, below its node_count */
+    int id;                           /* unique in the graph, below its node_count */
     const char *type, *name, *engine; /* never NULL */
     const struct oh_op *op;           /* set by oh_registry_bind; NULL: unknown */
     int opset;                        /* OH_CAFFE2_OPSET, or the ONNX operator set */

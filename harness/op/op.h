@@ -45,6 +45,7 @@ typedef struct {
     int input;
     int64_t offset; /* of a view, in elements from the input's first */
     bool on_host;
+    bool rewritten;            /* a view, to which the kernel writes through the input */
     const oh_constant *values; /* the runner writes them */
 } oh_output_plan;
 
@@ -143,7 +144,7 @@ typedef struct oh_op {
     uint32_t state_inputs;  /* bit i: input i is optimizer state */
     uint32_t buffer_inputs; /* bit i: input i never trains (running statistics) */
     int loss_output;
-    int variant;            /* tells apart operators that share a plan and a run */
+    int variant; /* tells apart operators that share a plan and a run */
 
     /* Checks inputs and arguments, and sets each output's type and shape. Sees no `data`. Where
      * a size depends on data, it plans an upper bound. */

@@ -44,7 +44,8 @@ void oh_document_size(oh_document *doc, int64_t bytes) {
 
 void oh_document_notes(oh_document *doc, const char *heading, const oh_notes *notes) {
     if (notes->lines.count) oh_document_add(doc, OH_HEADING, "%s", heading);
-    for (int i = 0; i < notes->lines.count; i++) oh_document_add(doc, OH_DETAIL, "%s", notes->lines.items[i]);
+    for (int i = 0; i < notes->lines.count; i++)
+        oh_document_add(doc, OH_DETAIL, "%s", notes->lines.items[i]);
 }
 
 void oh_document_free(oh_document *doc) {
@@ -86,7 +87,8 @@ json_t *oh_json_text(const char *text) {
 
 json_t *oh_json_notes(const oh_notes *notes) {
     json_t *list = json_array();
-    for (int i = 0; i < notes->lines.count; i++) json_array_append_new(list, oh_json_text(notes->lines.items[i]));
+    for (int i = 0; i < notes->lines.count; i++)
+        json_array_append_new(list, oh_json_text(notes->lines.items[i]));
     return list;
 }
 
@@ -99,10 +101,14 @@ json_t *oh_json_of_grid(const oh_document *doc, const char *name) {
         if (!column) json_array_append_new(rows, row = json_object());
         char key[64] = "";
         for (size_t at = 0; at < sizeof key - 1 && grid->cells.items[column][at]; at++)
-            key[at] = (char)(grid->cells.items[column][at] == ' ' ? '_' : tolower((uint8_t)grid->cells.items[column][at]));
+            key[at] = (char)(grid->cells.items[column][at] == ' '
+                                 ? '_'
+                                 : tolower((uint8_t)grid->cells.items[column][at]));
         const char *cell = grid->cells.items[i];
-        const bool whole = (grid->numeric >> column % 64 & 1) && *cell && !cell[strspn(cell, "0123456789")];
-        json_object_set_new(row, key, whole ? json_integer(strtoll(cell, NULL, 10)) : oh_json_text(cell));
+        const bool whole =
+            (grid->numeric >> column % 64 & 1) && *cell && !cell[strspn(cell, "0123456789")];
+        json_object_set_new(row, key,
+                            whole ? json_integer(strtoll(cell, NULL, 10)) : oh_json_text(cell));
     }
     return json_pack("{si so}", "schema", 1, name, rows);
 }

@@ -2,7 +2,8 @@
 
 static json_t *side_json(const oh_fit *fit, const oh_boundary *b) {
     if (!b->most) return json_null();
-    return json_pack("{so so so}", "verdict", oh_json_text(b->largest ? oh_verdict_name(b->at.verdict) : NULL),
+    return json_pack("{so so so}", "verdict",
+                     oh_json_text(b->largest ? oh_verdict_name(b->at.verdict) : NULL),
                      "device_bytes", b->largest ? json_integer(b->at.device_bytes) : json_null(),
                      "beyond", oh_failure_json(fit->job->graph, &b->beyond.failure));
 }
@@ -12,33 +13,38 @@ static json_t *fit_json(const oh_fit *fit) {
     for (int i = 0; i < fit->frontier.count; i++) {
         const oh_frontier_point *point = &fit->frontier.items[i];
         if (point->scale == 0) continue;
-        json_array_append_new(frontier, json_pack("{sI so sI so so so}", "batch", (json_int_t)point->batch,
-                      "max_scale", fit->job->has_images ? json_real(point->scale) : json_null(),
-                      "device_bytes", (json_int_t)point->at.device_bytes,
-                      "verdict", oh_json_text(oh_verdict_name(point->at.verdict)),
-                      "smallest_card", oh_card_json(point->smallest),
-                      "beyond", oh_failure_json(fit->job->graph, &point->beyond.failure)));
+        json_array_append_new(
+            frontier,
+            json_pack("{sI so sI so so so}", "batch", (json_int_t)point->batch, "max_scale",
+                      fit->job->has_images ? json_real(point->scale) : json_null(), "device_bytes",
+                      (json_int_t)point->at.device_bytes, "verdict",
+                      oh_json_text(oh_verdict_name(point->at.verdict)), "smallest_card",
+                      oh_card_json(point->smallest), "beyond",
+                      oh_failure_json(fit->job->graph, &point->beyond.failure)));
     }
-    return json_pack("{si ss ss so so so si si so so so so so}", "schema", 1,
-                     "source", fit->real_runs ? "measured" : "predicted",
-                     "runtime", oh_runtime_name(fit->job->settings.runtime), "card", oh_limit_json(fit->target),
-                     "max_batch", fit->batch.most ? json_integer(fit->batch.largest) : json_null(),
-                     "max_scale", fit->scale.most ? json_real((double)fit->scale.largest / 100) : json_null(),
-                     "trials", fit->trials, "real_runs", fit->real_runs,
-                     "at_max_batch", side_json(fit, &fit->batch), "at_max_scale", side_json(fit, &fit->scale),
-                     "frontier", frontier, "smallest_card", oh_card_json(fit->smallest),
-                     "assumptions", oh_json_notes(&fit->assumptions));
+    return json_pack(
+        "{si ss ss so so so si si so so so so so}", "schema", 1, "source",
+        fit->real_runs ? "measured" : "predicted", "runtime",
+        oh_runtime_name(fit->job->settings.runtime), "card", oh_limit_json(fit->target),
+        "max_batch", fit->batch.most ? json_integer(fit->batch.largest) : json_null(), "max_scale",
+        fit->scale.most ? json_real((double)fit->scale.largest / 100) : json_null(), "trials",
+        fit->trials, "real_runs", fit->real_runs, "at_max_batch", side_json(fit, &fit->batch),
+        "at_max_scale", side_json(fit, &fit->scale), "frontier", frontier, "smallest_card",
+        oh_card_json(fit->smallest), "assumptions", oh_json_notes(&fit->assumptions));
 }
 
 static const char *describe_beyond(oh_document *doc, const oh_fit *fit, const oh_trial *beyond) {
     if (!beyond->failure.happened) return beyond->verdict == OH_OOM ? "a size that overflows" : "";
-    return oh_arena_printf(&doc->arena, "%d: %s", beyond->failure.op, oh_report_asker(doc, fit->job->graph, &beyond->failure.asker));
+    return oh_arena_printf(&doc->arena, "%d: %s", beyond->failure.op,
+                           oh_report_asker(doc, fit->job->graph, &beyond->failure.asker));
 }
 
 static void add_frontier(oh_document *doc, const oh_fit *fit, bool raw) {
-    oh_document_add(doc, OH_HEADING, "%s (predicted)", fit->scale.most ? "Largest scale for each batch" : "Memory for each batch");
-    oh_document_grid(doc, raw ? ">batch|>max_scale|>device_bytes|verdict|smallest_card|beyond"
-                              : ">Batch|>Scale|>Device|Verdict|Smallest card|Fails one step beyond");
+    oh_document_add(doc, OH_HEADING, "%s (predicted)",
+                    fit->scale.most ? "Largest scale for each batch" : "Memory for each batch");
+    oh_document_grid(doc,
+                     raw ? ">batch|>max_scale|>device_bytes|verdict|smallest_card|beyond"
+                         : ">Batch|>Scale|>Device|Verdict|Smallest card|Fails one step beyond");
     for (int i = 0; i < fit->frontier.count; i++) {
         const oh_frontier_point *point = &fit->frontier.items[i];
         const char *verdict = oh_verdict_name(point->scale > 0 ? point->at.verdict : OH_OOM);
@@ -56,13 +62,15 @@ static void add_frontier(oh_document *doc, const oh_fit *fit, bool raw) {
     }
 }
 
-static void add_boundary(oh_document *doc, const oh_fit *fit, const oh_boundary *b, const char *title) {
+static void add_boundary(oh_document *doc, const oh_fit *fit, const oh_boundary *b,
+                         const char *title) {
     const bool scales = b->axis == OH_OVER_SCALE;
     const double unit = scales ? 0.01 : 1, largest = (double)b->largest * unit;
     if (b->largest)
-        oh_document_add(doc, OH_DETAIL, "%s: %g%s%s%s, needs %s%s", title, largest, scales ? " (" : "",
-                        scales ? oh_scale_in_own_terms(fit->job, largest, &doc->arena) : "", scales ? ")" : "",
-                        oh_size_text(b->at.device_bytes).text, b->at.verdict == OH_TIGHT ? ", tight" : "");
+        oh_document_add(
+            doc, OH_DETAIL, "%s: %g%s%s%s, needs %s%s", title, largest, scales ? " (" : "",
+            scales ? oh_scale_in_own_terms(fit->job, largest, &doc->arena) : "", scales ? ")" : "",
+            oh_size_text(b->at.device_bytes).text, b->at.verdict == OH_TIGHT ? ", tight" : "");
     else
         oh_document_add(doc, OH_DETAIL, "%s: none fits", title);
     if (b->beyond.failure.happened && !b->at.too_small)
@@ -72,18 +80,30 @@ static void add_boundary(oh_document *doc, const oh_fit *fit, const oh_boundary 
 
 static void add_verdict(oh_document *doc, const oh_fit *fit) {
     const oh_job *job = fit->job;
-    const char *how = fit->real_runs ? oh_arena_printf(&doc->arena, "confirmed by %d real runs", fit->real_runs) : "predicted";
+    const char *how =
+        fit->real_runs ? oh_arena_printf(&doc->arena, "confirmed by %d real runs", fit->real_runs)
+                       : "predicted";
     if (!fit->target->limited)
-        oh_document_add(doc, OH_GOOD_NEWS, "No limit was given; --card or --memory starts the search");
+        oh_document_add(doc, OH_GOOD_NEWS,
+                        "No limit was given; --card or --memory starts the search");
     else
         oh_document_add(doc, oh_fit_found_any(fit) ? OH_GOOD_NEWS : OH_BAD_NEWS, "%s on %s, %s",
-                        oh_fit_found_any(fit) ? "What fits" : "Nothing fits", oh_report_limit(doc, fit->target), how);
+                        oh_fit_found_any(fit) ? "What fits" : "Nothing fits",
+                        oh_report_limit(doc, fit->target), how);
     if (fit->batch.most)
-        add_boundary(doc, fit, &fit->batch, oh_arena_printf(&doc->arena, "largest batch per GPU at scale %g", job->settings.scale_high));
+        add_boundary(doc, fit, &fit->batch,
+                     oh_arena_printf(&doc->arena, "largest batch per GPU at scale %g",
+                                     job->settings.scale_high));
     if (fit->scale.most)
-        add_boundary(doc, fit, &fit->scale, oh_arena_printf(&doc->arena, "largest scale at batch %" PRId64, job->settings.batch ? job->settings.batch : job->workload.batch));
-    if (!job->has_images) oh_document_add(doc, OH_DETAIL, "the input has a fixed size, so there is no scale to search");
-    oh_document_add(doc, OH_DETAIL, "smallest card for the net as given: %s", fit->smallest ? fit->smallest->name : "none");
+        add_boundary(
+            doc, fit, &fit->scale,
+            oh_arena_printf(&doc->arena, "largest scale at batch %" PRId64,
+                            job->settings.batch ? job->settings.batch : job->workload.batch));
+    if (!job->has_images)
+        oh_document_add(doc, OH_DETAIL,
+                        "the input has a fixed size, so there is no scale to search");
+    oh_document_add(doc, OH_DETAIL, "smallest card for the net as given: %s",
+                    fit->smallest ? fit->smallest->name : "none");
 }
 
 void oh_fit_render(const oh_fit *fit, oh_output_format format, bool colour, oh_text *out) {

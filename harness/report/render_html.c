@@ -26,7 +26,8 @@ static void add_grid(const oh_part *grid, oh_text *out) {
     oh_text_puts(out, "<table>");
     for (int i = 0; i < grid->cells.count; i++) {
         if (i % grid->columns == 0) oh_text_puts(out, "\n<tr>");
-        add_element(i < grid->columns ? "th" : "td", grid->numeric >> i % grid->columns % 64 & 1 ? "number" : "",
+        add_element(i < grid->columns ? "th" : "td",
+                    grid->numeric >> i % grid->columns % 64 & 1 ? "number" : "",
                     grid->cells.items[i], out);
     }
     oh_text_puts(out, "</table>");
@@ -59,8 +60,10 @@ void oh_render_html(const oh_document *doc, const json_t *data, oh_text *out) {
                    "<meta name=\"viewport\" content=\"width=device-width\">\n"
                    "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; "
                    "style-src 'unsafe-inline'; script-src 'unsafe-inline'\">\n"
-                   "<title>ophunt report</title>\n<style>\n%s</style>\n<body>\n", style);
-    for (const oh_part *part = doc->parts.items; part < doc->parts.items + doc->parts.count; part++) {
+                   "<title>ophunt report</title>\n<style>\n%s</style>\n<body>\n",
+                   style);
+    for (const oh_part *part = doc->parts.items; part < doc->parts.items + doc->parts.count;
+         part++) {
         if (part->kind == OH_GRID)
             add_grid(part, out);
         else

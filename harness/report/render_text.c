@@ -18,7 +18,8 @@ static bool is_numeric(const oh_part *grid, int cell) {
 static void add_aligned_grid(const oh_part *grid, oh_text *out) {
     int *widths = oh_alloc((size_t)grid->columns, sizeof *widths);
     for (int i = 0; i < grid->cells.count; i++)
-        widths[i % grid->columns] = (int)oh_max(widths[i % grid->columns], oh_min(width_of(grid->cells.items[i]), WIDEST_COLUMN));
+        widths[i % grid->columns] = (int)oh_max(
+            widths[i % grid->columns], oh_min(width_of(grid->cells.items[i]), WIDEST_COLUMN));
     for (int i = 0; i < grid->cells.count; i++) {
         const int pad = (int)oh_max(0, widths[i % grid->columns] - width_of(grid->cells.items[i]));
         oh_text_printf(out, "  %*s", is_numeric(grid, i) ? pad : 0, "");
@@ -36,8 +37,12 @@ static bool is_news(const oh_part *part) {
 }
 
 void oh_render_table(const oh_document *doc, bool colour, oh_text *out) {
-    static const char *const colours[] = {[OH_HEADING] = "1", [OH_GOOD_NEWS] = "1;32", [OH_DOUBTFUL_NEWS] = "1;33", [OH_BAD_NEWS] = "1;31"};
-    for (const oh_part *part = doc->parts.items; part < doc->parts.items + doc->parts.count; part++) {
+    static const char *const colours[] = {[OH_HEADING] = "1",
+                                          [OH_GOOD_NEWS] = "1;32",
+                                          [OH_DOUBTFUL_NEWS] = "1;33",
+                                          [OH_BAD_NEWS] = "1;31"};
+    for (const oh_part *part = doc->parts.items; part < doc->parts.items + doc->parts.count;
+         part++) {
         if (part->kind == OH_GRID) {
             add_aligned_grid(part, out);
             continue;
@@ -54,7 +59,8 @@ void oh_render_table(const oh_document *doc, bool colour, oh_text *out) {
 static bool is_inside_word(const char *start, const char *at) {
     const char *before = at, *after = at + strspn(at, "_");
     while (before > start && before[-1] == '_') before--;
-    return before > start && strchr(" /(", before[-1]) == NULL && before[-1] >= '0' && *after >= '0' && *after != ':';
+    return before > start && strchr(" /(", before[-1]) == NULL && before[-1] >= '0' &&
+           *after >= '0' && *after != ':';
 }
 
 /* An underscore inside a word starts no emphasis, and names are easier to search for without the
@@ -67,7 +73,8 @@ static void add_markdown_text(const char *text, oh_text *out) {
             oh_text_puts(out, *at == '<' ? "&lt;" : "&amp;");
             continue;
         }
-        if (strchr("\\`*[]|~#$", *at) || (*at == '_' && !is_inside_word(start, at))) oh_text_putc(out, '\\');
+        if (strchr("\\`*[]|~#$", *at) || (*at == '_' && !is_inside_word(start, at)))
+            oh_text_putc(out, '\\');
         oh_text_putc(out, *at);
         if (*at == '@' || oh_starts_with(at, "://")) oh_text_puts(out, "&#8203;");
     }
@@ -80,12 +87,14 @@ static void add_markdown_grid(const oh_part *grid, oh_text *out) {
         add_markdown_text(grid->cells.items[i], out);
         oh_text_puts(out, (i + 1) % grid->columns ? " |" : " |\n");
         for (int column = 0; i == grid->columns - 1 && column < grid->columns; column++)
-            oh_text_printf(out, "|---%s%s", is_numeric(grid, column) ? ":" : "", column == i ? "|\n" : "");
+            oh_text_printf(out, "|---%s%s", is_numeric(grid, column) ? ":" : "",
+                           column == i ? "|\n" : "");
     }
 }
 
 void oh_render_markdown(const oh_document *doc, oh_text *out) {
-    for (const oh_part *part = doc->parts.items; part < doc->parts.items + doc->parts.count; part++) {
+    for (const oh_part *part = doc->parts.items; part < doc->parts.items + doc->parts.count;
+         part++) {
         const bool continues = part > doc->parts.items && part[-1].kind == part->kind &&
                                (part->kind == OH_DETAIL || part->kind == OH_CODE);
         if (out->length && !continues) oh_text_putc(out, '\n');
@@ -96,7 +105,10 @@ void oh_render_markdown(const oh_document *doc, oh_text *out) {
             oh_text_add_printable(out, part->text);
             oh_text_putc(out, '\n');
         } else {
-            oh_text_puts(out, part->kind == OH_HEADING ? "### " : part->kind == OH_DETAIL ? "- " : is_news(part) ? "**" : "");
+            oh_text_puts(out, part->kind == OH_HEADING  ? "### "
+                              : part->kind == OH_DETAIL ? "- "
+                              : is_news(part)           ? "**"
+                                                        : "");
             add_markdown_text(part->text, out);
             oh_text_puts(out, is_news(part) ? "**\n" : "\n");
         }
@@ -120,7 +132,8 @@ static void add_csv_cell(const char *text, bool numeric, oh_text *out) {
 }
 
 void oh_render_csv(const oh_document *doc, oh_text *out) {
-    for (const oh_part *grid = doc->parts.items; grid < doc->parts.items + doc->parts.count; grid++) {
+    for (const oh_part *grid = doc->parts.items; grid < doc->parts.items + doc->parts.count;
+         grid++) {
         for (int i = 0; i < grid->cells.count; i++) {
             add_csv_cell(grid->cells.items[i], is_numeric(grid, i), out);
             oh_text_putc(out, (i + 1) % grid->columns ? ',' : '\n');

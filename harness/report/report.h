@@ -34,7 +34,9 @@ json_t *oh_card_json(const oh_card *card);
 json_t *oh_limit_json(const oh_target *target);
 
 /* run_report.c and fit_report.c: a whole result in one format. */
-void oh_answer_render(const oh_answer *answer, oh_output_format format, bool all, bool colour, oh_text *out);
+void oh_answer_render(const oh_answer *answer, oh_output_format format, bool all, bool colour,
+                      oh_text *out);
 void oh_fit_render(const oh_fit *fit, oh_output_format format, bool colour, oh_text *out);
 /* Any format but JSON. `data` is for HTML, and may be NULL. */
-void oh_render(const oh_document *doc, const json_t *data, oh_output_format format, bool colour, oh_text *out);
+void oh_render(const oh_document *doc, const json_t *data, oh_output_format format, bool colour,
+               oh_text *out);

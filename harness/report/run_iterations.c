@@ -2,7 +2,8 @@
 
 enum { FIRST_SHOWN = 9, LAST_SHOWN = 3, BAR_WIDTH = 30 };
 
-static void add_iteration(oh_document *doc, const oh_answer *a, int index, int64_t top, bool losses) {
+static void add_iteration(oh_document *doc, const oh_answer *a, int index, int64_t top,
+                          bool losses) {
     const oh_iteration *iteration = &a->run.iterations.items[index];
     const bool failed = a->need != &a->run && index == a->run.iterations.count - 1;
     oh_document_cell(doc, "%d", index);
@@ -13,8 +14,12 @@ static void add_iteration(oh_document *doc, const oh_answer *a, int index, int64
         oh_document_cell(doc, "-");
     oh_document_size(doc, iteration->peak.tensor);
     oh_document_size(doc, iteration->peak.device);
-    const int width = (int)llround((double)BAR_WIDTH * (double)iteration->peak.tensor / (double)top);
-    oh_document_cell(doc, "%.*s%s", width, "##############################", failed ? " FAILS" : iteration->extrapolated ? " extrapolated" : "");
+    const int width =
+        (int)llround((double)BAR_WIDTH * (double)iteration->peak.tensor / (double)top);
+    oh_document_cell(doc, "%.*s%s", width, "##############################",
+                     failed                    ? " FAILS"
+                     : iteration->extrapolated ? " extrapolated"
+                                               : "");
 }
 
 void oh_report_iterations(oh_document *doc, const oh_answer *a, bool all) {
@@ -24,9 +29,11 @@ void oh_report_iterations(oh_document *doc, const oh_answer *a, bool all) {
     int64_t top = 1;
     for (int i = 0; i < count; i++) top = oh_max(top, a->run.iterations.items[i].peak.tensor);
     oh_document_add(doc, OH_HEADING, "Peak of each iteration");
-    oh_document_grid(doc, losses ? ">#|>Scale|>Loss|>Total|>Device|Chart" : ">#|>Scale|>Total|>Device|Chart");
+    oh_document_grid(doc, losses ? ">#|>Scale|>Loss|>Total|>Device|Chart"
+                                 : ">#|>Scale|>Total|>Device|Chart");
     for (int i = 0; i < count; i++)
-        if (all || i < FIRST_SHOWN || i >= count - LAST_SHOWN) add_iteration(doc, a, i, top, losses);
+        if (all || i < FIRST_SHOWN || i >= count - LAST_SHOWN)
+            add_iteration(doc, a, i, top, losses);
 }
 
 void oh_report_gpus(oh_document *doc, const oh_answer *a) {
@@ -41,6 +48,7 @@ void oh_report_gpus(oh_document *doc, const oh_answer *a) {
     for (int kind = 0; kind <= OH_KIND_COUNT; kind++) {
         oh_document_cell(doc, "%s", kind < OH_KIND_COUNT ? oh_kind_name(kind) : "device");
         for (int gpu = 0; gpu < trace->gpu_count; gpu++)
-            oh_document_size(doc, kind < OH_KIND_COUNT ? trace->gpus[gpu].at_peak.bytes[kind] : trace->gpus[gpu].peak.device);
+            oh_document_size(doc, kind < OH_KIND_COUNT ? trace->gpus[gpu].at_peak.bytes[kind]
+                                                       : trace->gpus[gpu].peak.device);
     }
 }

@@ -20,13 +20,15 @@ static json_t *append_object(json_t *array) {
 
 static json_t *shape_json(const oh_shape *shape) {
     json_t *dims = json_array();
-    for (int axis = 0; axis < shape->rank; axis++) json_array_append_new(dims, json_integer(shape->dim[axis]));
+    for (int axis = 0; axis < shape->rank; axis++)
+        json_array_append_new(dims, json_integer(shape->dim[axis]));
     return dims;
 }
 
 static json_t *split_json(const oh_split *split) {
     json_t *kinds = json_object();
-    for (int kind = 0; kind < OH_KIND_COUNT; kind++) put_int(kinds, oh_kind_name(kind), split->bytes[kind]);
+    for (int kind = 0; kind < OH_KIND_COUNT; kind++)
+        put_int(kinds, oh_kind_name(kind), split->bytes[kind]);
     return kinds;
 }
 
@@ -60,7 +62,9 @@ json_t *oh_failure_json(const oh_graph *graph, const oh_failure *f) {
     put_text(failure, "kind", oh_kind_name(f->asker.kind));
     put_text(failure, "phase", f->in_init ? "init" : "iteration");
     put(failure, "extrapolated", json_boolean(f->extrapolated));
-    put(failure, "fragmentation", json_boolean(!f->extrapolated && f->requested && f->usage.reserved - f->usage.allocated >= f->requested));
+    put(failure, "fragmentation",
+        json_boolean(!f->extrapolated && f->requested &&
+                     f->usage.reserved - f->usage.allocated >= f->requested));
     put_usage(failure, &f->usage);
     put(failure, "kinds", split_json(&f->split));
     for (int i = 0; i < OH_HOLDERS && f->holders[i].bytes; i++) {
@@ -75,14 +79,15 @@ json_t *oh_failure_json(const oh_graph *graph, const oh_failure *f) {
 
 json_t *oh_card_json(const oh_card *card) {
     if (!card) return json_null();
-    return json_pack("{ss sI sI}", "name", card->name, "bytes", (json_int_t)(card->total_mib * OH_MIB),
-                     "usable_bytes", (json_int_t)oh_card_capacity(card));
+    return json_pack("{ss sI sI}", "name", card->name, "bytes",
+                     (json_int_t)(card->total_mib * OH_MIB), "usable_bytes",
+                     (json_int_t)oh_card_capacity(card));
 }
 
 json_t *oh_limit_json(const oh_target *target) {
     if (!target->limited) return json_null();
-    return json_pack("{so sI sI}", "name", oh_json_text(target->name), "bytes", (json_int_t)target->capacity,
-                     "others_bytes", (json_int_t)target->others);
+    return json_pack("{so sI sI}", "name", oh_json_text(target->name), "bytes",
+                     (json_int_t)target->capacity, "others_bytes", (json_int_t)target->others);
 }
 
 static json_t *rows_json(const oh_graph *graph, const oh_rows *rows, bool with_kinds) {
@@ -122,9 +127,11 @@ static json_t *blobs_json(const oh_answer *a, json_t *inputs) {
         put_int(item, "bytes", state->bytes);
         put_text(item, "kind", oh_kind_name(blob->kind));
         put(item, "gpu", state->place == OH_HOST ? json_null() : json_integer(state->place));
-        if (state->owner != id && state->owner != OH_NO_BLOB) put_text(item, "view_of", oh_graph_name(graph, state->owner));
+        if (state->owner != id && state->owner != OH_NO_BLOB)
+            put_text(item, "view_of", oh_graph_name(graph, state->owner));
         if (blob->kind == OH_KIND_INPUT)
-            put(inputs, json_string_value(json_object_get(item, "name")), shape_json(&state->shape));
+            put(inputs, json_string_value(json_object_get(item, "name")),
+                shape_json(&state->shape));
     }
     return list;
 }
@@ -161,7 +168,8 @@ static json_t *remedies_json(const oh_answer *a) {
     for (int i = 0; i < a->remedies.count; i++) {
         const oh_remedy *remedy = &a->remedies.items[i];
         json_t *item = append_object(list), *words = json_array();
-        for (int j = 0; j < remedy->options.count; j++) json_array_append_new(words, oh_json_text(remedy->options.items[j]));
+        for (int j = 0; j < remedy->options.count; j++)
+            json_array_append_new(words, oh_json_text(remedy->options.items[j]));
         put(item, "options", words);
         put_int(item, "device_bytes", remedy->device_bytes);
         put_text(item, "verdict", oh_verdict_name(remedy->verdict));
@@ -182,15 +190,21 @@ json_t *oh_answer_json(const oh_answer *a, bool for_charts) {
     put(root, "inputs", inputs);
     put(root, "assumptions", oh_json_notes(&a->assumptions));
     put(root, "peak", peak_json(a->need, a->need->fullest));
-    for (int gpu = 0; gpu < a->need->gpu_count; gpu++) json_array_append_new(gpus, peak_json(a->need, gpu));
+    for (int gpu = 0; gpu < a->need->gpu_count; gpu++)
+        json_array_append_new(gpus, peak_json(a->need, gpu));
     put(root, "gpus", gpus);
     put(root, "failure", oh_failure_json(graph, &a->run.failure));
     put(root, "smallest_card", oh_card_json(a->smallest));
     put_text(root, "trend", trends[a->need->growth.trend]);
     put(root, "growth", growth_json(a));
-    put(root, "range", a->has_range ? json_pack("{sf sf}", "failing_share", a->failing_share, "max_scale", a->largest_scale) : json_null());
+    put(root, "range",
+        a->has_range
+            ? json_pack("{sf sf}", "failing_share", a->failing_share, "max_scale", a->largest_scale)
+            : json_null());
     if (a->run.parameters_trained)
-        put(root, "parameters", json_pack("{si si}", "trained", a->run.parameters_trained, "changed", a->run.parameters_changed));
+        put(root, "parameters",
+            json_pack("{si si}", "trained", a->run.parameters_trained, "changed",
+                      a->run.parameters_changed));
     put(root, "remedies", remedies_json(a));
     put(root, "iterations", iterations_json(&a->run));
     put(root, "ops", rows_json(graph, &a->run.rows, for_charts));

@@ -1,6 +1,7 @@
 #include "harness/report/report.h"
 
-void oh_render(const oh_document *doc, const json_t *data, oh_output_format format, bool colour, oh_text *out) {
+void oh_render(const oh_document *doc, const json_t *data, oh_output_format format, bool colour,
+               oh_text *out) {
     if (format == OH_CSV) oh_render_csv(doc, out);
     if (format == OH_MARKDOWN) oh_render_markdown(doc, out);
     if (format == OH_HTML) oh_render_html(doc, data, out);
@@ -21,8 +22,10 @@ static void describe(oh_document *doc, const oh_answer *answer, oh_output_format
     if (format == OH_TABLE) oh_report_verdict(doc, answer);
 }
 
-void oh_answer_render(const oh_answer *answer, oh_output_format format, bool all, bool colour, oh_text *out) {
-    json_t *data = format == OH_JSON || format == OH_HTML ? oh_answer_json(answer, format == OH_HTML) : NULL;
+void oh_answer_render(const oh_answer *answer, oh_output_format format, bool all, bool colour,
+                      oh_text *out) {
+    json_t *data =
+        format == OH_JSON || format == OH_HTML ? oh_answer_json(answer, format == OH_HTML) : NULL;
     oh_document doc = {0};
     if (format == OH_JSON)
         oh_render_json(data, out);

@@ -2,7 +2,13 @@
 
 #include "harness/report/report.h"
 
-enum { LONGEST_UNFOLDED = 60, MOST_STAGES = 24, LARGEST_SHOWN = 6, ROWS_BEFORE = 4, HOLDERS_SHOWN = 5 };
+enum {
+    LONGEST_UNFOLDED = 60,
+    MOST_STAGES = 24,
+    LARGEST_SHOWN = 6,
+    ROWS_BEFORE = 4,
+    HOLDERS_SHOWN = 5
+};
 
 int oh_node_module(const oh_node *node, const char **start) {
     if (!node || node->name[0] != '/') return 0;
@@ -16,8 +22,10 @@ static int shown_gpu(const oh_trace *trace) {
 
 static void start_rows(oh_document *doc, const oh_answer *a) {
     const bool onnx = a->job->graph->opset != OH_CAFFE2_OPSET;
-    oh_document_grid(doc, oh_arena_printf(&doc->arena, ">#|Operator|%s|Shape%s|>Added|>Total|>Device",
-                                          onnx ? "Module or output" : "Output", a->run.gpu_count > 1 ? "|>GPU" : ""));
+    oh_document_grid(doc,
+                     oh_arena_printf(&doc->arena, ">#|Operator|%s|Shape%s|>Added|>Total|>Device",
+                                     onnx ? "Module or output" : "Output",
+                                     a->run.gpu_count > 1 ? "|>GPU" : ""));
 }
 
 static void add_row(oh_document *doc, const oh_answer *a, int index) {
@@ -29,7 +37,8 @@ static void add_row(oh_document *doc, const oh_answer *a, int index) {
     oh_document_cell(doc, "%d", index);
     oh_document_cell(doc, "%s", oh_node_type_or_input(row->node));
     oh_document_cell(doc, "%.*s", length ? length : INT16_MAX, name);
-    oh_document_cell(doc, "%s", row->dtype && row->dtype != OH_OPAQUE ? oh_shape_text(&row->shape).text : "");
+    oh_document_cell(doc, "%s",
+                     row->dtype && row->dtype != OH_OPAQUE ? oh_shape_text(&row->shape).text : "");
     if (a->run.gpu_count > 1) oh_document_cell(doc, "%d", row->gpu);
     if (failure->happened && !failure->extrapolated && index == a->run.rows.count - 1)
         oh_document_cell(doc, "FAILS");
@@ -49,8 +58,9 @@ typedef struct {
 static stage stage_of(const oh_graph *graph, const oh_row *row) {
     const unsigned flags = row->node ? row->node->flags : 0;
     const char *name = flags & (OH_NODE_UPDATE | OH_NODE_CYCLE_START) ? "optimizer"
-                       : flags & OH_NODE_BACKWARD                     ? "backward"
-                                                                      : oh_name_without_gpu(oh_graph_name(graph, row->output));
+                       : flags & OH_NODE_BACKWARD
+                           ? "backward"
+                           : oh_name_without_gpu(oh_graph_name(graph, row->output));
     if (!flags || flags & (OH_NODE_IN_PLACE | OH_NODE_KEEPS_TENSORS)) {
         const char *module;
         if (oh_node_module(row->node, &module)) return (stage){module, (int)strcspn(module, "/")};
@@ -64,10 +74,12 @@ void oh_report_stages(oh_document *doc, const oh_answer *a, int row_count) {
     OH_VECTOR(stage) stages = {0};
     for (int i = 0; i < row_count; i++) {
         if (rows[i].gpu != shown_gpu(&a->run)) continue;
-        stage next = stage_of(a->job->graph, &rows[i]), *last = stages.count ? &stages.items[stages.count - 1] : NULL;
+        stage next = stage_of(a->job->graph, &rows[i]),
+              *last = stages.count ? &stages.items[stages.count - 1] : NULL;
         /* A stage that adds under 1% does not earn a line of its own. */
         const bool slight = last && llabs(last->added) * 100 < rows[row_count - 1].usage.tensor;
-        if (!last || last->length != next.length || strncmp(last->name, next.name, (size_t)next.length) != 0) {
+        if (!last || last->length != next.length ||
+            strncmp(last->name, next.name, (size_t)next.length) != 0) {
             next.first = slight ? last->first : i;
             next.added = slight ? last->added : 0;
             last = slight ? last : OH_PUSH(stages);
@@ -76,7 +88,9 @@ void oh_report_stages(oh_document *doc, const oh_answer *a, int row_count) {
         last->last = i;
         last->added += rows[i].delta;
     }
-    oh_document_add(doc, OH_HEADING, "Stages%s", a->run.gpu_count > 1 ? oh_arena_printf(&doc->arena, " on GPU %d", shown_gpu(&a->run)) : "");
+    oh_document_add(
+        doc, OH_HEADING, "Stages%s",
+        a->run.gpu_count > 1 ? oh_arena_printf(&doc->arena, " on GPU %d", shown_gpu(&a->run)) : "");
     oh_document_grid(doc, ">From|>To|Up to the end of|>Added|>Total|>Device");
     const int group = (int)oh_ceil_div(stages.count, MOST_STAGES);
     for (int i = 0; i < stages.count; i += group) {
@@ -85,7 +99,10 @@ void oh_report_stages(oh_document *doc, const oh_answer *a, int row_count) {
         for (const stage *part = &stages.items[i]; part <= end; part++) added += part->added;
         oh_document_cell(doc, "%d", stages.items[i].first);
         oh_document_cell(doc, "%d", end->last);
-        oh_document_cell(doc, "%.*s%s", end->length, end->name, row_count < a->job->graph->nodes.count && end->last == row_count - 1 ? " (so far)" : "");
+        oh_document_cell(doc, "%.*s%s", end->length, end->name,
+                         row_count < a->job->graph->nodes.count && end->last == row_count - 1
+                             ? " (so far)"
+                             : "");
         oh_document_size(doc, added);
         oh_document_size(doc, rows[end->last].usage.tensor);
         oh_document_size(doc, rows[end->last].usage.device);
@@ -99,7 +116,8 @@ static void add_largest(oh_document *doc, const oh_answer *a) {
     for (int i = 0; i < a->run.rows.count; i++) {
         if (rows[i].gpu != shown_gpu(&a->run) || rows[i].delta <= 0) continue;
         int at = count;
-        for (; at > 0 && rows[largest[at - 1]].delta < rows[i].delta; at--) largest[at] = largest[at - 1];
+        for (; at > 0 && rows[largest[at - 1]].delta < rows[i].delta; at--)
+            largest[at] = largest[at - 1];
         largest[at] = i;
         count += count < LARGEST_SHOWN;
     }
@@ -110,13 +128,15 @@ static void add_largest(oh_document *doc, const oh_answer *a) {
 
 void oh_report_rows_round(oh_document *doc, const oh_answer *a, int row) {
     start_rows(doc, a);
-    for (int i = (int)oh_max(0, row - ROWS_BEFORE); i <= row && i < a->run.rows.count; i++) add_row(doc, a, i);
+    for (int i = (int)oh_max(0, row - ROWS_BEFORE); i <= row && i < a->run.rows.count; i++)
+        add_row(doc, a, i);
 }
 
 void oh_report_rows(oh_document *doc, const oh_answer *a, bool all) {
     const int count = a->run.rows.count;
     if (all || count <= LONGEST_UNFOLDED) {
-        oh_document_add(doc, OH_HEADING, "Operators%s", a->run.failure.in_init ? " of the init net" : "");
+        oh_document_add(doc, OH_HEADING, "Operators%s",
+                        a->run.failure.in_init ? " of the init net" : "");
         start_rows(doc, a);
         for (int i = 0; i < count; i++) add_row(doc, a, i);
         return;
@@ -134,23 +154,27 @@ void oh_report_holders(oh_document *doc, const oh_answer *a) {
     oh_document_add(doc, OH_HEADING, "Largest holders at the failure");
     oh_document_grid(doc, "Blob|Kind|>Size");
     for (int i = 0; i < HOLDERS_SHOWN && holders[i].bytes; i++) {
-        oh_document_cell(doc, "%s%s", holders[i].owner.blob == OH_NO_BLOB ? "for " : "", oh_owner_name(a->job->graph, &holders[i].owner));
+        oh_document_cell(doc, "%s%s", holders[i].owner.blob == OH_NO_BLOB ? "for " : "",
+                         oh_owner_name(a->job->graph, &holders[i].owner));
         oh_document_cell(doc, "%s", oh_kind_name(holders[i].owner.kind));
         oh_document_size(doc, holders[i].bytes);
     }
 }
 
 void oh_report_csv_rows(oh_document *doc, const oh_answer *a) {
-    oh_document_grid(doc, ">index|type|output|shape|>gpu|>delta_bytes|>live_bytes|>tensor_bytes|>device_bytes|source|status");
+    oh_document_grid(doc, ">index|type|output|shape|>gpu|>delta_bytes|>live_bytes|>tensor_bytes|>"
+                          "device_bytes|source|status");
     for (int i = 0; i < a->run.rows.count; i++) {
         const oh_row *row = &a->run.rows.items[i];
-        const int64_t figures[] = {row->gpu, row->delta, row->usage.live, row->usage.tensor, row->usage.device};
+        const int64_t figures[] = {row->gpu, row->delta, row->usage.live, row->usage.tensor,
+                                   row->usage.device};
         oh_document_cell(doc, "%d", i);
         oh_document_cell(doc, "%s", oh_node_type_or_input(row->node));
         oh_document_cell(doc, "%s", oh_graph_name(a->job->graph, row->output));
         oh_document_cell(doc, "%s", row->dtype ? oh_shape_text(&row->shape).text : "");
         for (int j = 0; j < OH_COUNT(figures); j++) oh_document_cell(doc, "%" PRId64, figures[j]);
         oh_document_cell(doc, "%s", a->run.gpus[row->gpu].measured ? "measured" : "predicted");
-        oh_document_cell(doc, "%s", a->need != &a->run && i == a->run.rows.count - 1 ? "oom" : "ok");
+        oh_document_cell(doc, "%s",
+                         a->need != &a->run && i == a->run.rows.count - 1 ? "oom" : "ok");
     }
 }

@@ -22,15 +22,19 @@ static const char *describe_input(oh_document *doc, const oh_answer *a) {
     for (int blob = 0; blob < graph->blobs.count; blob++) {
         if (graph->blobs.items[blob].kind != OH_KIND_INPUT || !a->need->blobs[blob].dtype) continue;
         if (largest == OH_NO_BLOB) largest = blob;
-        if (a->job->workload.detectron && oh_equal(oh_graph_name(graph, blob), "gpu_0/data")) largest = blob;
+        if (a->job->workload.detectron && oh_equal(oh_graph_name(graph, blob), "gpu_0/data"))
+            largest = blob;
     }
     if (largest == OH_NO_BLOB) return "";
-    return TEXT(" for %s %s", oh_graph_name(graph, largest), oh_shape_text(&a->need->blobs[largest].shape).text);
+    return TEXT(" for %s %s", oh_graph_name(graph, largest),
+                oh_shape_text(&a->need->blobs[largest].shape).text);
 }
 
 /* The kinds that hold anything, the largest first. */
 static const char *describe_split(oh_document *doc, oh_split split) {
-    static const char *const plurals[OH_KIND_COUNT] = {"activations", "inputs", "parameters", "gradients", "optimizer state", "scratch", "workspace"};
+    static const char *const plurals[OH_KIND_COUNT] = {
+        "activations",     "inputs",  "parameters", "gradients",
+        "optimizer state", "scratch", "workspace"};
     const char *text = "";
     for (;;) {
         int top = 0;
@@ -46,29 +50,43 @@ static void add_failure(oh_document *doc, const oh_answer *a) {
     const oh_graph *graph = a->job->graph;
     const oh_failure *f = &a->run.failure;
     if (f->extrapolated) return;
-    const char *place = !f->asker.node ? (f->in_init ? "at the weights" : "at the inputs")
-                                       : TEXT("at %soperator %d of %d", f->in_init ? "init " : "", f->op,
-                                              f->in_init ? graph->init.count : graph->nodes.count);
-    const char *purpose = f->asker.blob == OH_NO_BLOB ? TEXT(" of %s", f->asker.kind == OH_KIND_INPUT ? "its queue" : oh_kind_name(f->asker.kind)) : "";
-    oh_document_add(doc, OH_DETAIL, "%s%s%s: %s, %s", place, f->iteration ? TEXT(" in iteration %d", f->iteration) : "",
-                    a->run.gpu_count > 1 ? TEXT(" on GPU %d", f->gpu) : "", oh_report_asker(doc, graph, &f->asker),
-                    f->requested ? TEXT("asking for %s%s", SIZE(f->requested), purpose) : "inside its kernel or library");
+    const char *place = !f->asker.node
+                            ? (f->in_init ? "at the weights" : "at the inputs")
+                            : TEXT("at %soperator %d of %d", f->in_init ? "init " : "", f->op,
+                                   f->in_init ? graph->init.count : graph->nodes.count);
+    const char *purpose =
+        f->asker.blob == OH_NO_BLOB
+            ? TEXT(" of %s",
+                   f->asker.kind == OH_KIND_INPUT ? "its queue" : oh_kind_name(f->asker.kind))
+            : "";
+    oh_document_add(doc, OH_DETAIL, "%s%s%s: %s, %s", place,
+                    f->iteration ? TEXT(" in iteration %d", f->iteration) : "",
+                    a->run.gpu_count > 1 ? TEXT(" on GPU %d", f->gpu) : "",
+                    oh_report_asker(doc, graph, &f->asker),
+                    f->requested ? TEXT("asking for %s%s", SIZE(f->requested), purpose)
+                                 : "inside its kernel or library");
     oh_document_add(doc, OH_DETAIL, "held then: %s", describe_split(doc, f->split));
     const int64_t idle = f->usage.reserved - f->usage.allocated;
     if (f->requested && idle >= f->requested)
-        oh_document_add(doc, OH_DETAIL, "fragmentation is what fails: the allocator holds %s that is unused, but no piece is large enough", SIZE(idle));
+        oh_document_add(doc, OH_DETAIL,
+                        "fragmentation is what fails: the allocator holds %s that is unused, but "
+                        "no piece is large enough",
+                        SIZE(idle));
 }
 
 static void add_need(oh_document *doc, const oh_answer *a) {
     const oh_gpu_peak *gpu = &a->need->gpus[a->need->fullest];
     const oh_usage *peak = &gpu->peak;
     const bool predicted_instead = oh_target_is_real(a->target) && a->need != &a->run;
-    oh_document_add(doc, OH_DETAIL, "the whole net needs %s%s%s: %s, %s %s, context %s", SIZE(peak->device),
-                    a->need->gpu_count > 1 ? TEXT(" on GPU %d", a->need->fullest) : "", predicted_instead ? " (predicted)" : "",
-                    describe_split(doc, gpu->at_peak), a->settings.pool == OH_POOL_NONE ? "rounding" : "cache and rounding",
+    oh_document_add(doc, OH_DETAIL, "the whole net needs %s%s%s: %s, %s %s, context %s",
+                    SIZE(peak->device),
+                    a->need->gpu_count > 1 ? TEXT(" on GPU %d", a->need->fullest) : "",
+                    predicted_instead ? " (predicted)" : "", describe_split(doc, gpu->at_peak),
+                    a->settings.pool == OH_POOL_NONE ? "rounding" : "cache and rounding",
                     SIZE(peak->driver - peak->tensor), SIZE(gpu->context));
     if (a->settings.pool != OH_POOL_NONE)
-        oh_document_add(doc, OH_DETAIL, "the allocator's peaks: %s allocated, %s reserved", SIZE(peak->allocated), SIZE(peak->reserved));
+        oh_document_add(doc, OH_DETAIL, "the allocator's peaks: %s allocated, %s reserved",
+                        SIZE(peak->allocated), SIZE(peak->reserved));
 }
 
 static void add_growth(oh_document *doc, const oh_answer *a) {
@@ -76,20 +94,29 @@ static void add_growth(oh_document *doc, const oh_answer *a) {
     const oh_node *holder = growth->holder;
     if (growth->trend == OH_LEAK) {
         const int64_t full = a->run.growth.full_iteration;
-        oh_document_add(doc, OH_DETAIL, "a leak: %s bytes in each iteration, held by %s -> %s%s", oh_grouped_text(growth->bytes).text,
-                        holder->type, oh_node_output_name(a->job->graph, holder),
-                        full >= 0 ? TEXT("; the card is full at iteration %s", oh_grouped_text(full).text) : "");
+        oh_document_add(doc, OH_DETAIL, "a leak: %s bytes in each iteration, held by %s -> %s%s",
+                        oh_grouped_text(growth->bytes).text, holder->type,
+                        oh_node_output_name(a->job->graph, holder),
+                        full >= 0
+                            ? TEXT("; the card is full at iteration %s", oh_grouped_text(full).text)
+                            : "");
     } else if (growth->trend == OH_WARM_UP) {
-        oh_document_add(doc, OH_DETAIL, "warm-up, not a leak: memory is level from iteration %d on; what came late: %s",
-                        growth->level_from, describe_split(doc, growth->late));
+        oh_document_add(
+            doc, OH_DETAIL,
+            "warm-up, not a leak: memory is level from iteration %d on; what came late: %s",
+            growth->level_from, describe_split(doc, growth->late));
     } else if (growth->trend == OH_FOLLOWS_INPUT) {
-        oh_document_add(doc, OH_DETAIL, "no leak: memory follows the input, and peaks at scale %g", a->settings.scale_high);
+        oh_document_add(doc, OH_DETAIL, "no leak: memory follows the input, and peaks at scale %g",
+                        a->settings.scale_high);
     } else if (a->need->iterations.count > 1) {
         oh_document_add(doc, OH_DETAIL, "steady: every iteration needs the same");
     }
     if (a->has_range)
-        oh_document_add(doc, OH_DETAIL, "%.0f%% of the range %g:%g fails; %s", 100 * a->failing_share, a->settings.scale_low, a->settings.scale_high,
-                        a->largest_scale > 0 ? TEXT("the largest upper end that fits is %g", a->largest_scale) : "no scale fits");
+        oh_document_add(doc, OH_DETAIL, "%.0f%% of the range %g:%g fails; %s",
+                        100 * a->failing_share, a->settings.scale_low, a->settings.scale_high,
+                        a->largest_scale > 0
+                            ? TEXT("the largest upper end that fits is %g", a->largest_scale)
+                            : "no scale fits");
 }
 
 static void add_best_remedies(oh_document *doc, const oh_answer *a) {
@@ -100,34 +127,51 @@ static void add_best_remedies(oh_document *doc, const oh_answer *a) {
             if (remedy->verdict != wanted) continue;
             oh_text words = {0};
             oh_words_quote(&remedy->options, &words);
-            oh_document_add(doc, OH_DETAIL, "%s with:%s (%s)", shown++ ? "or" : wanted == OH_FITS ? "fits here" : "just fits here", words.bytes, remedy->advice);
+            oh_document_add(doc, OH_DETAIL, "%s with:%s (%s)",
+                            shown++             ? "or"
+                            : wanted == OH_FITS ? "fits here"
+                                                : "just fits here",
+                            words.bytes, remedy->advice);
             oh_text_free(&words);
         }
     }
-    if (!shown && a->sought_remedies) oh_document_add(doc, OH_DETAIL, "no remedy is enough on this card");
+    if (!shown && a->sought_remedies)
+        oh_document_add(doc, OH_DETAIL, "no remedy is enough on this card");
 }
 
 void oh_report_verdict(oh_document *doc, const oh_answer *a) {
     const oh_target *target = a->target;
-    const char *how = TEXT("%s%s", target->cpu ? "measured on the CPU" : target->gpu_count ? "measured" : "predicted", describe_input(doc, a));
-    const int64_t used = oh_trace_driver_bytes(a->need) + (target->limit_is_real ? a->need->gpus[a->need->fullest].context : target->context);
+    const char *how = TEXT("%s%s",
+                           target->cpu         ? "measured on the CPU"
+                           : target->gpu_count ? "measured"
+                                               : "predicted",
+                           describe_input(doc, a));
+    const int64_t used =
+        oh_trace_driver_bytes(a->need) +
+        (target->limit_is_real ? a->need->gpus[a->need->fullest].context : target->context);
     const int64_t spare = oh_max(0, target->capacity - target->others - used);
     if (a->verdict == OH_OOM)
-        oh_document_add(doc, OH_BAD_NEWS, "Out of memory on %s, %s", oh_report_limit(doc, target), how);
+        oh_document_add(doc, OH_BAD_NEWS, "Out of memory on %s, %s", oh_report_limit(doc, target),
+                        how);
     else if (a->verdict == OH_NO_VERDICT)
-        oh_document_add(doc, OH_GOOD_NEWS, "Needs %s, %s", SIZE(oh_trace_peak(a->need)->device), how);
+        oh_document_add(doc, OH_GOOD_NEWS, "Needs %s, %s", SIZE(oh_trace_peak(a->need)->device),
+                        how);
     else
-        oh_document_add(doc, a->verdict == OH_FITS ? OH_GOOD_NEWS : OH_DOUBTFUL_NEWS, "%s on %s with %s to spare, %s",
-                        a->verdict == OH_FITS ? "Fits" : "Tight", oh_report_limit(doc, target), SIZE(spare), how);
+        oh_document_add(doc, a->verdict == OH_FITS ? OH_GOOD_NEWS : OH_DOUBTFUL_NEWS,
+                        "%s on %s with %s to spare, %s", a->verdict == OH_FITS ? "Fits" : "Tight",
+                        oh_report_limit(doc, target), SIZE(spare), how);
     if (a->verdict == OH_OOM) add_failure(doc, a);
     add_need(doc, a);
     add_growth(doc, a);
     if (a->run.parameters_trained)
-        oh_document_add(doc, OH_DETAIL, "trained: %d of %d parameters changed", a->run.parameters_changed, a->run.parameters_trained);
+        oh_document_add(doc, OH_DETAIL, "trained: %d of %d parameters changed",
+                        a->run.parameters_changed, a->run.parameters_trained);
     if (a->smallest)
-        oh_document_add(doc, OH_DETAIL, "smallest card: %s (%s MiB)", a->smallest->name, oh_grouped_text(a->smallest->total_mib).text);
+        oh_document_add(doc, OH_DETAIL, "smallest card: %s (%s MiB)", a->smallest->name,
+                        oh_grouped_text(a->smallest->total_mib).text);
     else
-        oh_document_add(doc, OH_DETAIL, "smallest card: none %s", a->need->growth.trend == OH_LEAK ? "outlasts a leak" : "is large enough");
+        oh_document_add(doc, OH_DETAIL, "smallest card: none %s",
+                        a->need->growth.trend == OH_LEAK ? "outlasts a leak" : "is large enough");
     add_best_remedies(doc, a);
 }
 
@@ -141,7 +185,8 @@ void oh_report_remedies(oh_document *doc, const oh_answer *a) {
         oh_words_quote(&remedy->options, &words);
         oh_document_cell(doc, "%s", words.bytes + 1);
         oh_document_size(doc, remedy->device_bytes);
-        oh_document_cell(doc, "%s", remedy->verdict == OH_OOM ? "not enough" : oh_verdict_name(remedy->verdict));
+        oh_document_cell(
+            doc, "%s", remedy->verdict == OH_OOM ? "not enough" : oh_verdict_name(remedy->verdict));
         oh_document_cell(doc, "%s", remedy->advice);
         oh_text_free(&words);
     }

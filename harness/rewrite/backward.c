@@ -7,8 +7,8 @@
 #include "harness/run/liveness.h"
 
 typedef struct {
-    oh_blob_ids parts;           /* of the gradient of its value at this point of the walk */
-    bool needs_gradient;               /* that value depends on a parameter that trains */
+    oh_blob_ids parts;             /* of the gradient of its value at this point of the walk */
+    bool needs_gradient;           /* that value depends on a parameter that trains */
     int first_reader, last_writer; /* positions in the forward pass, from 1; 0: none */
     int splits;
 } forward_blob;
@@ -95,7 +95,8 @@ static bool passes_gradient(const oh_node *node) {
 /* Gives, for each node and input, whether a gradient has anywhere to go from there. */
 static bool **trace_forward(deriver *d) {
     const oh_graph *graph = d->graph;
-    bool **needs_gradient = oh_arena_alloc(&d->arena, (size_t)graph->nodes.count, sizeof *needs_gradient);
+    bool **needs_gradient =
+        oh_arena_alloc(&d->arena, (size_t)graph->nodes.count, sizeof *needs_gradient);
     for (int blob = 0; blob < d->forward_blobs; blob++)
         d->blobs[blob].needs_gradient =
             graph->blobs.items[blob].kind == OH_KIND_PARAMETER && !graph->blobs.items[blob].frozen;
@@ -107,7 +108,8 @@ static bool **trace_forward(deriver *d) {
             if (node->inputs[i] == OH_NO_BLOB) continue;
             forward_blob *input = &d->blobs[node->inputs[i]];
             if (!input->first_reader) input->first_reader = at + 1;
-            needs_gradient[at][i] = input->needs_gradient && oh_reads_values(node, i) && passes_gradient(node);
+            needs_gradient[at][i] =
+                input->needs_gradient && oh_reads_values(node, i) && passes_gradient(node);
             any |= needs_gradient[at][i];
         }
         for (int i = 0; i < node->output_count; i++) {
@@ -153,10 +155,12 @@ static oh_status apply_rule(deriver *d, oh_grad *g, int at) {
 static oh_status derive_node(deriver *d, int at, const bool *needs_gradient) {
     oh_node *node = d->graph->nodes.items[at];
     const size_t inputs = (size_t)node->input_count + 1;
-    int *output_grads = oh_arena_alloc(&d->arena, (size_t)node->output_count + OH_MAX_RANK, sizeof(int));
+    int *output_grads =
+        oh_arena_alloc(&d->arena, (size_t)node->output_count + OH_MAX_RANK, sizeof(int));
     bool reached = false, needed = false;
     for (int i = 0; i < node->output_count + OH_MAX_RANK; i++) {
-        output_grads[i] = take_gradient(d, i < node->output_count ? node->outputs[i] : -1, node->gpu);
+        output_grads[i] =
+            take_gradient(d, i < node->output_count ? node->outputs[i] : -1, node->gpu);
         reached |= output_grads[i] != OH_NO_BLOB;
     }
     bool *wanted = oh_arena_alloc(&d->arena, inputs, sizeof *wanted);
@@ -164,12 +168,15 @@ static oh_status derive_node(deriver *d, int at, const bool *needs_gradient) {
     for (int i = 0; i < node->input_count; i++) {
         needed |= needs_gradient[i];
         input_grads[i] = OH_NO_BLOB;
-        wanted[i] = needs_gradient[i] || (d->rules.runtime == OH_CAFFE2 && node->inputs[i] != OH_NO_BLOB &&
-                                    !d->graph->blobs.items[node->inputs[i]].frozen);
+        wanted[i] =
+            needs_gradient[i] || (d->rules.runtime == OH_CAFFE2 && node->inputs[i] != OH_NO_BLOB &&
+                                  !d->graph->blobs.items[node->inputs[i]].frozen);
     }
     if (!reached || !needed) return OH_OK;
-    oh_grad g = {d->graph, node, d->rules.runtime, output_grads, wanted, input_grads, &d->backward,
-                 .err = d->err, .name_gradient = name_gradient, .context = d};
+    oh_grad g = {d->graph,     node,          d->rules.runtime,
+                 output_grads, wanted,        input_grads,
+                 &d->backward, .err = d->err, .name_gradient = name_gradient,
+                 .context = d};
     for (int i = 0; i < OH_GRAD_TEMPS; i++) g.temps[i] = OH_NO_BLOB;
     const int first_gradient = d->backward.count;
     if (apply_rule(d, &g, at) != OH_OK)
@@ -179,7 +186,8 @@ static oh_status derive_node(deriver *d, int at, const bool *needs_gradient) {
         for (int i = 0; i < d->backward.items[n]->output_count; i++)
             if (d->backward.items[n]->outputs[i] != OH_NO_BLOB)
                 *claims_on(d, d->backward.items[n]->outputs[i]) = 0;
-    const int gpu = d->backward.count > first_gradient ? d->backward.items[first_gradient]->gpu : node->gpu;
+    const int gpu =
+        d->backward.count > first_gradient ? d->backward.items[first_gradient]->gpu : node->gpu;
     for (int i = 0; i < node->input_count; i++)
         if (needs_gradient[i] && input_grads[i] != OH_NO_BLOB)
             add_part(d, node->inputs[i], input_grads[i], gpu);
@@ -207,15 +215,20 @@ static void seed(deriver *d, int loss) {
         graph, oh_arena_printf(&d->arena, "%s%s", oh_graph_name(graph, loss),
                                d->rules.seed_name ? d->rules.seed_name : "_autogen_grad"));
     const bool onnx = graph->opset != OH_CAFFE2_OPSET;
-    oh_node *node = add_node(d, onnx ? "OnesLike" : "ConstantFill", graph->opset, gpu, OH_IDS(loss), one);
+    oh_node *node =
+        add_node(d, onnx ? "OnesLike" : "ConstantFill", graph->opset, gpu, OH_IDS(loss), one);
     if (!onnx) oh_node_set_float(graph, node, "value", 1);
     add_part(d, loss, one, gpu);
 }
 
 oh_status oh_add_backward(oh_graph *graph, const oh_blob_ids *losses, oh_backward_rules rules,
                           oh_trained_list *trained, oh_error *err) {
-    deriver d = {graph, rules, oh_alloc((size_t)graph->blobs.count + 1, sizeof(forward_blob)),
-                 graph->blobs.count, .trained = trained, .err = err};
+    deriver d = {graph,
+                 rules,
+                 oh_alloc((size_t)graph->blobs.count + 1, sizeof(forward_blob)),
+                 graph->blobs.count,
+                 .trained = trained,
+                 .err = err};
     bool **needs_gradient = trace_forward(&d);
     for (int i = 0; i < losses->count; i++) seed(&d, losses->items[i]);
     oh_status status = OH_OK;

@@ -79,7 +79,8 @@ static int add_caffe2_loss(chain *c, int scores, int rank, bool probabilities) {
         const int terms = add(c, "LabelCrossEntropy", "xent", OH_IDS(scores, labels));
         return add(c, "AveragedLoss", "loss", OH_IDS(terms));
     }
-    add(c, rank == 4 ? "SpatialSoftmaxWithLoss" : "SoftmaxWithLoss", "prob", OH_IDS(scores, labels));
+    add(c, rank == 4 ? "SpatialSoftmaxWithLoss" : "SoftmaxWithLoss", "prob",
+        OH_IDS(scores, labels));
     const int loss =
         oh_graph_fresh_blob(c->graph, oh_arena_printf(&c->graph->arena, "%s_loss", c->stem));
     oh_node_add_output(c->graph, c->last, loss);
@@ -106,9 +107,11 @@ oh_status oh_add_losses(oh_graph *graph, const oh_blob_state *shapes, bool at_in
         if (!writer || rank < 2 || !oh_dtype_is_float(shapes[scores].dtype)) continue;
         const bool onnx = graph->opset != OH_CAFFE2_OPSET;
         chain c = {graph, oh_graph_name(graph, scores), writer->gpu, onnx ? OH_NEWEST_OPSET : 0};
-        if (at_input_size && rank == 4 && image != OH_NO_BLOB) scores = resize_to(&c, scores, image);
-        const int loss = onnx ? add_torch_loss(&c, scores, rank)
-                              : add_caffe2_loss(&c, scores, rank, oh_equal(writer->type, "Softmax"));
+        if (at_input_size && rank == 4 && image != OH_NO_BLOB)
+            scores = resize_to(&c, scores, image);
+        const int loss = onnx
+                             ? add_torch_loss(&c, scores, rank)
+                             : add_caffe2_loss(&c, scores, rank, oh_equal(writer->type, "Softmax"));
         *OH_PUSH(*losses) = loss;
     }
     if (losses->count) return OH_OK;

@@ -33,7 +33,8 @@ typedef struct {
 
 static bool follows_users(const step *at, const blob_facts *blob) {
     for (int i = 0; i < blob->users.count; i++)
-        if (!(at->ancestors[blob->users.items[i] / 64] >> blob->users.items[i] % 64 & 1)) return false;
+        if (!(at->ancestors[blob->users.items[i] / 64] >> blob->users.items[i] % 64 & 1))
+            return false;
     return true;
 }
 
@@ -108,7 +109,8 @@ static void share_on_gpu(sharer *s, int gpu) {
         s->steps.items[i].ancestors = oh_arena_alloc(&s->arena, s->words, sizeof(uint64_t));
     for (int root = 0; root < s->steps.count; root++) {
         const step *start = &s->steps.items[root];
-        if (start->visited || start->waits_for || !oh_ends_with(start->node->type, "Fill")) continue;
+        if (start->visited || start->waits_for || !oh_ends_with(start->node->type, "Fill"))
+            continue;
         s->spare.count = 0;
         for (*OH_PUSH(s->stack) = root; s->stack.count;) visit(s, s->stack.items[--s->stack.count]);
     }

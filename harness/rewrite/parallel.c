@@ -17,8 +17,9 @@ static int twin(replicator *r, int blob, int gpu) {
     oh_graph *graph = r->graph;
     const oh_blob original = graph->blobs.items[blob];
     const bool split = oh_starts_with(original.name, "_gpu_"); /* a part of a gradient */
-    *made = oh_graph_fresh_blob(graph, oh_arena_printf(&graph->arena, "%sgpu_%d/%s", split ? "_" : "",
-                                                       gpu, oh_name_without_gpu(original.name + split)));
+    *made = oh_graph_fresh_blob(graph,
+                                oh_arena_printf(&graph->arena, "%sgpu_%d/%s", split ? "_" : "", gpu,
+                                                oh_name_without_gpu(original.name + split)));
     graph->blobs.items[*made].frozen = original.frozen;
     return *made;
 }
@@ -71,7 +72,8 @@ static void add_allreduce(replicator *r, int gradient, bool nccl) {
     const int first = graph->nodes.count;
     int parts[OH_MAX_GPUS] = {0};
     for (int gpu = 0; gpu < r->gpus; gpu++) parts[gpu] = twin(r, gradient, gpu);
-    if (nccl) oh_graph_add_node(graph, &graph->nodes, "NCCLAllreduce", parts, r->gpus, parts, r->gpus);
+    if (nccl)
+        oh_graph_add_node(graph, &graph->nodes, "NCCLAllreduce", parts, r->gpus, parts, r->gpus);
     for (int step = 1; step < r->gpus && !nccl; step *= 2) {
         for (int gpu = 0; gpu + step < r->gpus; gpu += 2 * step) {
             int other = parts[gpu + step];
@@ -146,8 +148,8 @@ static void add_transfer(oh_graph *graph, int from, int from_gpu, int to, int to
 }
 
 static int fresh_with_suffix(oh_graph *graph, int blob, const char *suffix) {
-    return oh_graph_fresh_blob(graph,
-                               oh_arena_printf(&graph->arena, "%s%s", oh_graph_name(graph, blob), suffix));
+    return oh_graph_fresh_blob(
+        graph, oh_arena_printf(&graph->arena, "%s%s", oh_graph_name(graph, blob), suffix));
 }
 
 /* GPU 0 holds the whole batch, and the weights that the others copy in every iteration. */
@@ -176,7 +178,8 @@ static int gather(replicator *r, int output) {
         parts[gpu] = fresh_with_suffix(graph, twin(r, output, gpu), "_on_gpu_0");
         add_transfer(graph, twin(r, output, gpu), gpu, parts[gpu], 0);
     }
-    oh_node *node = add_on(graph, "Concat", 0, parts, r->gpus, fresh_with_suffix(graph, output, "_gathered"));
+    oh_node *node =
+        add_on(graph, "Concat", 0, parts, r->gpus, fresh_with_suffix(graph, output, "_gathered"));
     node->opset = OH_NEWEST_OPSET;
     node->name = "/DataParallel/";
     oh_node_set_int(graph, node, "axis", 0);

@@ -102,8 +102,9 @@ static bool is_source_fill(const oh_node *node) {
 
 static fill_use use_as_input(const oh_node *node, int index) {
     if (node->flags & OH_NODE_UPDATE) return AS_WEIGHT;
-    const bool on_data = has_flag(node, OH_OP_LOSS) ||
-                         oh_has_word("Accuracy LabelCrossEntropy Concat Sum RoIAlign RoIPool", node->type);
+    const bool on_data =
+        has_flag(node, OH_OP_LOSS) ||
+        oh_has_word("Accuracy LabelCrossEntropy Concat Sum RoIAlign RoIPool", node->type);
     return index == 0 || on_data ? AS_DATA : AS_WEIGHT;
 }
 

@@ -20,7 +20,8 @@ static oh_node *insert_before(oh_graph *graph, oh_node *node, int input, const c
     const int blob = node->inputs[input];
     node->inputs[input] = oh_graph_fresh_blob(
         graph, oh_arena_printf(&graph->arena, "%s_dense", oh_graph_name(graph, blob)));
-    oh_node *added = oh_graph_add_node(graph, &graph->nodes, type, OH_IDS(blob), &node->inputs[input], 1);
+    oh_node *added =
+        oh_graph_add_node(graph, &graph->nodes, type, OH_IDS(blob), &node->inputs[input], 1);
     added->name = node->name;
     added->gpu = node->gpu;
     return added;
@@ -42,7 +43,8 @@ static bool splits_projection(const oh_node *node, const oh_node *before) {
     static const int64_t order[] = {3, 1, 2, 0, 4};
     const int64_t *perm;
     return oh_equal(node->type, "Squeeze") && before && before->outputs[0] == node->inputs[0] &&
-           oh_node_ints(before, "perm", &perm) == OH_COUNT(order) && !memcmp(perm, order, sizeof order);
+           oh_node_ints(before, "perm", &perm) == OH_COUNT(order) &&
+           !memcmp(perm, order, sizeof order);
 }
 
 bool oh_torch_restore(oh_graph *graph, const oh_blob_state *shapes, oh_torch_rules rules,
@@ -57,7 +59,8 @@ bool oh_torch_restore(oh_graph *graph, const oh_blob_state *shapes, oh_torch_rul
         if (node->opset != OH_CAFFE2_OPSET && !rules.trains) switch_to_eval(graph, node);
         if (works_in_place(node, shapes, blob_count)) {
             node->flags |= OH_NODE_IN_PLACE;
-            oh_notes_add(assumptions, "ONNX does not record inplace=True or +=; on feature maps, activations and sums work in place wherever they can.");
+            oh_notes_add(assumptions, "ONNX does not record inplace=True or +=; on feature maps, "
+                                      "activations and sums work in place wherever they can.");
         }
         if (oh_has_word("MatMul Linear", node->type)) add_product_operands(graph, node, shapes);
         if (splits_projection(node, transpose)) insert_before(graph, node, 0, "Contiguous");
@@ -67,6 +70,7 @@ bool oh_torch_restore(oh_graph *graph, const oh_blob_state *shapes, oh_torch_rul
     free(nodes.items);
     oh_torch_hold_arguments(graph);
     if (has_attention && !rules.fuses_attention)
-        oh_notes_add(assumptions, "Attention keeps its scores; with scaled_dot_product_attention's fused kernels, add --attention fused.");
+        oh_notes_add(assumptions, "Attention keeps its scores; with scaled_dot_product_attention's "
+                                  "fused kernels, add --attention fused.");
     return has_attention;
 }

@@ -9,13 +9,18 @@ static bool fuse_gate(oh_matcher *m, oh_node *product) {
     for (int side = 0; side < 2; side++) {
         const int x = product->inputs[side];
         const oh_node *gate = oh_inner_node(m, product->inputs[!side], "Sigmoid HardSigmoid Tanh");
-        if (gate && oh_equal(gate->type, "Tanh")) gate = oh_inner_node(m, gate->inputs[0], "Softplus");
+        if (gate && oh_equal(gate->type, "Tanh"))
+            gate = oh_inner_node(m, gate->inputs[0], "Softplus");
         if (!gate || gate->inputs[0] != x) continue;
         const bool hard = oh_equal(gate->type, "HardSigmoid");
         if (hard && (fabsf(oh_node_float(gate, "alpha", 0) - 1.0f / 6) > 1e-6f ||
                      oh_node_float(gate, "beta", 0.5f) != 0.5f))
             continue;
-        oh_replace_node(m, product, hard ? "HardSwish" : oh_equal(gate->type, "Sigmoid") ? "Silu" : "Mish", OH_IDS(x));
+        oh_replace_node(m, product,
+                        hard                              ? "HardSwish"
+                        : oh_equal(gate->type, "Sigmoid") ? "Silu"
+                                                          : "Mish",
+                        OH_IDS(x));
         return true;
     }
     return false;
@@ -26,7 +31,8 @@ static int gelu_argument(const oh_matcher *m, const oh_node *curve) {
     if (!curve) return OH_NO_BLOB;
     const oh_node *scaled = oh_inner_node(m, curve->inputs[0], "Mul Div");
     if (oh_equal(curve->type, "Erf"))
-        return oh_input_beside(m, scaled, scaled && oh_equal(scaled->type, "Div") ? M_SQRT2 : M_SQRT1_2);
+        return oh_input_beside(m, scaled,
+                               scaled && oh_equal(scaled->type, "Div") ? M_SQRT2 : M_SQRT1_2);
     const oh_node *sum = oh_inner_node(m, oh_input_beside(m, scaled, sqrt(2 / M_PI)), "Add");
     for (int side = 0; sum && side < 2; side++) {
         const int x = sum->inputs[side];
@@ -46,7 +52,8 @@ static bool fuse_gelu(oh_matcher *m, oh_node *product) {
         for (int i = 0; i < 3; i++) {
             const oh_node *sum = oh_inner_node(m, factors[i], "Add");
             const oh_node *curve = oh_inner_node(m, oh_input_beside(m, sum, 1), "Erf Tanh");
-            const int x = gelu_argument(m, curve), next = factors[(i + 1) % 3], last = factors[(i + 2) % 3];
+            const int x = gelu_argument(m, curve), next = factors[(i + 1) % 3],
+                      last = factors[(i + 2) % 3];
             double half;
             if (x == OH_NO_BLOB || (next != x && last != x) ||
                 !oh_scalar_value(m, next == x ? last : next, &half) || half != 0.5)
@@ -79,7 +86,8 @@ static bool fuse_layer_norm(oh_matcher *m, oh_node *sum) {
     if (rank < 1 || axes[0] != -rank || oh_shape_of(m, scaled->inputs[1]).rank != rank ||
         !oh_is_parameter(m, scaled->inputs[1]) || !oh_is_parameter(m, sum->inputs[1]))
         return false;
-    oh_replace_node(m, sum, "LayerNormalization", OH_IDS(mean->inputs[0], scaled->inputs[1], sum->inputs[1]));
+    oh_replace_node(m, sum, "LayerNormalization",
+                    OH_IDS(mean->inputs[0], scaled->inputs[1], sum->inputs[1]));
     oh_node_set_int(m->graph, sum, "axis", -rank);
     oh_node_set_float(m->graph, sum, "epsilon", (float)epsilon);
     return true;
@@ -98,7 +106,8 @@ static bool fuse_group_norm(oh_matcher *m, oh_node *sum) {
         const oh_node *widened = oh_writer_of(m, affine[i], "Unsqueeze Reshape");
         if (widened) affine[i] = widened->inputs[0];
         const oh_shape shape = oh_shape_of(m, affine[i]);
-        if (!oh_is_parameter(m, affine[i]) || shape.dim[0] != x.dim[1] || oh_shape_count(&shape) != x.dim[1])
+        if (!oh_is_parameter(m, affine[i]) || shape.dim[0] != x.dim[1] ||
+            oh_shape_count(&shape) != x.dim[1])
             return false;
     }
     if (!oh_shape_equal(&x, &y) || oh_shape_of(m, affine[0]).rank != 1) return false;
@@ -112,7 +121,8 @@ static bool fuse_linear(oh_matcher *m, oh_node *sum) {
     for (int side = 0; side < 2; side++) {
         const oh_node *product = oh_inner_node(m, sum->inputs[side], "MatMul");
         const int bias = sum->inputs[!side];
-        const oh_shape weights = oh_shape_of(m, oh_input_of(product, 1)), shape = oh_shape_of(m, bias);
+        const oh_shape weights = oh_shape_of(m, oh_input_of(product, 1)),
+                       shape = oh_shape_of(m, bias);
         if (!product || weights.rank != 2 || !oh_is_parameter(m, bias) || shape.rank != 1 ||
             shape.dim[0] != weights.dim[1])
             continue;
@@ -134,7 +144,8 @@ static const oh_node *skip_scaling(const oh_matcher *m, int *blob, const char *t
 
 /* dropout(softmax(Q K * scale + mask)) V. */
 static bool fuse_attention(oh_matcher *m, oh_node *product, bool replaces) {
-    int at = product->inputs[0], mask = OH_NO_BLOB, factors[] = {OH_NO_BLOB, OH_NO_BLOB, OH_NO_BLOB};
+    int at = product->inputs[0], mask = OH_NO_BLOB,
+        factors[] = {OH_NO_BLOB, OH_NO_BLOB, OH_NO_BLOB};
     const oh_node *dropout = oh_inner_node(m, at, "Dropout");
     if (dropout) at = dropout->inputs[0];
     const oh_node *guard = oh_inner_node(m, at, "Where"); /* against rows that are wholly masked */
@@ -152,13 +163,16 @@ static bool fuse_attention(oh_matcher *m, oh_node *product, bool replaces) {
     int query = scores->inputs[0], key = scores->inputs[1];
     skip_scaling(m, &query, "Mul", &factors[1]);
     skip_scaling(m, &key, "Mul", &factors[2]);
-    const oh_shape q = oh_shape_of(m, query), k = oh_shape_of(m, key), v = oh_shape_of(m, product->inputs[1]);
+    const oh_shape q = oh_shape_of(m, query), k = oh_shape_of(m, key),
+                   v = oh_shape_of(m, product->inputs[1]);
     if (q.rank != rank || k.rank != rank || v.rank != rank ||
-        memcmp(q.dim, k.dim, (rank - 2) * sizeof *q.dim) != 0 || memcmp(q.dim, v.dim, (rank - 2) * sizeof *q.dim) != 0)
+        memcmp(q.dim, k.dim, (rank - 2) * sizeof *q.dim) != 0 ||
+        memcmp(q.dim, v.dim, (rank - 2) * sizeof *q.dim) != 0)
         return false;
     if (!replaces) return true;
-    oh_replace_node(m, product, "FusedAttention",
-                    OH_IDS(query, key, product->inputs[1], mask, factors[0], factors[1], factors[2]));
+    oh_replace_node(
+        m, product, "FusedAttention",
+        OH_IDS(query, key, product->inputs[1], mask, factors[0], factors[1], factors[2]));
     if (scaling && oh_equal(scaling->type, "Div")) oh_node_setf(m->graph, product, "divides=1");
     return true;
 }
@@ -167,7 +181,8 @@ static bool fuse_attention(oh_matcher *m, oh_node *product, bool replaces) {
 static void drop_idle_dropout(oh_matcher *m, oh_node *node, bool trains) {
     double ratio = oh_node_float(node, "ratio", 0.5f), training = node->opset < 12;
     oh_scalar_value(m, oh_input_of(node, 1), &ratio);
-    if (oh_input_of(node, 2) != OH_NO_BLOB && !oh_scalar_value(m, node->inputs[2], &training)) training = 1;
+    if (oh_input_of(node, 2) != OH_NO_BLOB && !oh_scalar_value(m, node->inputs[2], &training))
+        training = 1;
     if (node->output_count > 1 && oh_is_read(m, node->outputs[1])) return;
     if (trains && training != 0 && ratio > 0) {
         if (node->opset < 12) oh_node_set_int(m->graph, node, "is_test", 0);

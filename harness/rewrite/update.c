@@ -69,9 +69,10 @@ static void add_caffe2_step(updater *u, const oh_trained *t) {
         add_step(u, "WeightedSum", t->gpu, OH_IDS(w, u->one[place], g, rate), OH_IDS(w));
     } else if (optimizer == OH_MOMENTUM) {
         const int m = state_of(u, t, "_momentum");
-        oh_node_setf(u->graph,
-                     add_step(u, "MomentumSGDUpdate", t->gpu, OH_IDS(g, m, rate, w), OH_IDS(g, m, w)),
-                     "momentum=0.9");
+        oh_node_setf(
+            u->graph,
+            add_step(u, "MomentumSGDUpdate", t->gpu, OH_IDS(g, m, rate, w), OH_IDS(g, m, w)),
+            "momentum=0.9");
     } else {
         const int m = state_of(u, t, "_first_moment"), v = state_of(u, t, "_second_moment");
         add_step(u, "Adam", t->gpu, OH_IDS(w, m, v, g, rate, u->counter), OH_IDS(w, m, v));
@@ -104,7 +105,8 @@ static void add_torch_adam(updater *u, const oh_trained_list *trained, oh_blob_i
         *OH_PUSH(*temporaries) = denominator;
     }
     for (int i = 0; i < trained->count; i++) {
-        const int *made = u->graph->nodes.items[first + i]->outputs, w = trained->items[i].parameter;
+        const int *made = u->graph->nodes.items[first + i]->outputs,
+                  w = trained->items[i].parameter;
         oh_node *node = add_step(u, "TorchAdamStep", trained->items[i].gpu,
                                  OH_IDS(w, made[0], made[2]), OH_IDS(w));
         oh_node_set_float(u->graph, node, "lr", RATE);
@@ -113,8 +115,8 @@ static void add_torch_adam(updater *u, const oh_trained_list *trained, oh_blob_i
 
 static void prepend_zero_grad(updater *u, const oh_trained_list *trained) {
     oh_graph *graph = u->graph;
-    oh_node *node = add_step(u, "ZeroGrad", trained->items[0].gpu, NULL, trained->count, NULL,
-                             trained->count);
+    oh_node *node =
+        add_step(u, "ZeroGrad", trained->items[0].gpu, NULL, trained->count, NULL, trained->count);
     for (int i = 0; i < trained->count; i++)
         node->inputs[i] = node->outputs[i] = trained->items[i].gradient;
     node->flags = OH_NODE_CYCLE_START;

@@ -24,7 +24,8 @@ static oh_status run_branch(oh_runner *r, const oh_node *node, bool taken, bool 
         oh_slot *to = &r->slots[node->outputs[i]];
         const oh_slot *from = &r->slots[net->outputs[i]];
         if (to == from) continue;
-        if (keep_larger && oh_tensor_bytes(&to->planned) > oh_tensor_bytes(&from->planned)) continue;
+        if (keep_larger && oh_tensor_bytes(&to->planned) > oh_tensor_bytes(&from->planned))
+            continue;
         oh_tensor planned = from->planned;
         if (keep_larger) planned.known = NULL;
         oh_slot_describe(to, &planned, from->actual);

@@ -120,8 +120,7 @@ static void run_kernel(oh_runner *r, oh_call *c, const oh_binding *bindings) {
         c->in[i].strided = false;
     }
     for (int i = 0; i < c->out_count; i++)
-        if (is_kernel_output(c, bindings, i))
-            c->out[i].data = kernel_output(r, c, i, &bindings[i]);
+        if (is_kernel_output(c, bindings, i)) c->out[i].data = kernel_output(r, c, i, &bindings[i]);
     if (c->status == OH_OK && c->node->op) c->node->op->run(c);
     for (int i = 0; i < c->out_count; i++) {
         if (!is_kernel_output(c, bindings, i)) continue;
@@ -142,6 +141,7 @@ oh_status oh_execute(oh_runner *r, oh_call *c, const oh_binding *bindings) {
             computes |= !op || op->run;
         else if (oh_is_set(&c->out[i]))
             write_derived(r, c, i, &bindings[i]);
+        computes |= c->out_plan[i].rewritten;
     }
     if (computes && op && c->status == OH_OK) c->status = check_types(c);
     if (computes && c->status == OH_OK) run_kernel(r, c, bindings);

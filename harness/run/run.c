@@ -112,15 +112,16 @@ static void extrapolate_leak(const progress *p) {
     if (p->settings->iterations && p->settings->iterations <= growth->full_iteration) return;
     /* Which request is the last straw cannot be known, so the failure names the holder. */
     const int output = growth->holder->output_count ? growth->holder->outputs[0] : OH_NO_BLOB;
-    trace->failure = (oh_failure){.happened = true,
-                                  .extrapolated = true,
-                                  .iteration = (int)oh_min(growth->full_iteration, INT32_MAX),
-                                  .gpu = trace->fullest,
-                                  .asker = {OH_KIND_ACTIVATION, output, growth->holder},
-.inputs = oh_record_inputs(p->runner, growth->holder),
-                                  .requested = output == OH_NO_BLOB ? growth->bytes : p->runner->slots[output].held_bytes,
-                                  .usage = *oh_trace_peak(trace),
-                                  .split = trace->gpus[trace->fullest].at_peak};
+    trace->failure = (oh_failure){
+        .happened = true,
+        .extrapolated = true,
+        .iteration = (int)oh_min(growth->full_iteration, INT32_MAX),
+        .gpu = trace->fullest,
+        .asker = {OH_KIND_ACTIVATION, output, growth->holder},
+        .inputs = oh_record_inputs(p->runner, growth->holder),
+        .requested = output == OH_NO_BLOB ? growth->bytes : p->runner->slots[output].held_bytes,
+        .usage = *oh_trace_peak(trace),
+        .split = trace->gpus[trace->fullest].at_peak};
     for (int i = 0; i < p->runner->graph->nodes.count; i++)
         if (p->runner->graph->nodes.items[i] == growth->holder) trace->failure.op = i;
 }
@@ -136,8 +137,9 @@ static void extrapolate_iterations(const progress *p) {
         oh_iteration next = trace->iterations.items[trace->iterations.count - cycle];
         const int64_t asked = cycle * growth->bytes, rounded = cycle * growth->allocated_bytes;
         const oh_usage was = next.peak;
-        next.peak = (oh_usage){was.live + asked,       was.tensor + asked,   was.allocated + rounded,
-                               was.reserved + rounded, was.device + rounded, was.driver + rounded};
+        next.peak =
+            (oh_usage){was.live + asked,       was.tensor + asked,   was.allocated + rounded,
+                       was.reserved + rounded, was.device + rounded, was.driver + rounded};
         next.extrapolated = true;
         oh_usage_raise(&trace->gpus[trace->fullest].peak, &next.peak);
         *OH_PUSH(trace->iterations) = next;

@@ -99,7 +99,8 @@ static oh_status name_operator(oh_runner *r, const oh_node *node, oh_status stat
                        oh_is_set(tensor) ? oh_shape_text(&tensor->shape).text : "unset");
     }
     oh_error_prefix(r->err, "%soperator %d, %s(%s) -> %.200s", r->iteration < 0 ? "init " : "",
-                    r->op, node->type, oh_text_string(&inputs), oh_node_output_name(r->graph, node));
+                    r->op, node->type, oh_text_string(&inputs),
+                    oh_node_output_name(r->graph, node));
     oh_text_free(&inputs);
     return status;
 }

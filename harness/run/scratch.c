@@ -90,12 +90,13 @@ oh_status oh_bind_scratch(oh_runner *r, const oh_call *planned, oh_call *actual)
     oh_place *place = oh_place_of(r, node->gpu);
     if (planned->queued_copies) OH_TRY(bind_queue(r, planned));
     for (int i = 0; i < planned->scratch_count; i++)
-        OH_TRY(grow(r, node, OH_KIND_SCRATCH, planned->scratch[i].bytes,
-                    scratch_home(r, planned, i)));
+        OH_TRY(
+            grow(r, node, OH_KIND_SCRATCH, planned->scratch[i].bytes, scratch_home(r, planned, i)));
     if (settings->runtime == OH_PYTORCH && node->op && (node->op->flags & OH_OP_USES_BLAS))
-        OH_TRY(grow(r, node, OH_KIND_WORKSPACE,
-                    settings->compute_capability >= 90 ? BLAS_WORKSPACE_FROM_HOPPER : BLAS_WORKSPACE,
-                    &place->blas_workspace[(node->flags & OH_NODE_BACKWARD) != 0]));
+        OH_TRY(
+            grow(r, node, OH_KIND_WORKSPACE,
+                 settings->compute_capability >= 90 ? BLAS_WORKSPACE_FROM_HOPPER : BLAS_WORKSPACE,
+                 &place->blas_workspace[(node->flags & OH_NODE_BACKWARD) != 0]));
     if (planned->times_algorithms && r->scale_is_new && settings->runtime != OH_CAFFE2)
         oh_pool_empty_cache(&place->ledger.pool);
     if (planned->workspace_bytes > 0 || actual->workspace_bytes > 0)

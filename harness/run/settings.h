@@ -32,7 +32,7 @@ typedef struct {
     int64_t room;                    /* the same where only a real card enforces it; or 0 */
     int64_t context;                 /* added to device bytes where they are not measured */
 
-    bool details;          /* record rows, blobs and losses; a search's trials need none */
+    bool details;         /* record rows, blobs and losses; a search's trials need none */
     bool small_on_device; /* for checks: run even what planning has worked out on the device */
 } oh_settings;
 

@@ -85,9 +85,9 @@ typedef struct {
     oh_growth growth;
     oh_gpu_peak gpus[OH_MAX_GPUS];
     int gpu_count, fullest;
-    oh_blob_state *blobs; /* for each blob, with `details` */
+    oh_blob_state *blobs;                       /* for each blob, with `details` */
     int parameters_changed, parameters_trained; /* in a real run with `details` */
-    bool too_large; /* the run failed because a size overflows */
+    bool too_large;                             /* the run failed because a size overflows */
     oh_notes assumptions;
 } oh_trace;
 

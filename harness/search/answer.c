@@ -2,7 +2,8 @@
 
 #include <stdlib.h>
 
-oh_status oh_attach_devices(const oh_job *job, const oh_target *target, oh_settings *settings, oh_error *err) {
+oh_status oh_attach_devices(const oh_job *job, const oh_target *target, oh_settings *settings,
+                            oh_error *err) {
     const int net_gpus = oh_graph_gpu_count(job->graph);
     if (target->gpu_count > net_gpus)
         return oh_fail(err, OH_INVALID, "--gpu names %d GPUs, but the net is for %d; add --gpus %d",
@@ -19,7 +20,8 @@ oh_status oh_attach_devices(const oh_job *job, const oh_target *target, oh_setti
 static oh_status examine_range(oh_answer *a, oh_error *err) {
     const oh_settings settings = oh_target_settings(a->target, a->job);
     const double low = settings.scale_low, high = settings.scale_high;
-    oh_boundary b = {OH_OVER_SCALE, a->verdict == OH_OOM ? (int64_t)ceil(high * 100 - 1e-6) - 1 : OH_SCALE_STEPS};
+    oh_boundary b = {OH_OVER_SCALE,
+                     a->verdict == OH_OOM ? (int64_t)ceil(high * 100 - 1e-6) - 1 : OH_SCALE_STEPS};
     OH_TRY(oh_find_boundary(a->job, a->target, &settings, &b, err));
     a->has_range = true;
     a->largest_scale = (double)b.largest / 100;
@@ -39,10 +41,13 @@ static void gather_assumptions(oh_answer *a) {
                                 ? "cuDNN takes the whole of its workspace limit."
                                 : "Library workspaces are estimated from the card's generation.");
     if (a->target->gpu_count && a->target->gpu_count < a->run.gpu_count)
-        oh_notes_add(notes, "%d of the net's %d GPUs were measured, the fullest among them; the others are predicted.",
+        oh_notes_add(notes,
+                     "%d of the net's %d GPUs were measured, the fullest among them; the others "
+                     "are predicted.",
                      a->target->gpu_count, a->run.gpu_count);
     if (settings->scale_low != settings->scale_high && settings->pool != OH_POOL_NONE)
-        oh_notes_add(notes, "The allocator's cache counts for one scale at a time; on a roomy card it grows further, and is given back when needed.");
+        oh_notes_add(notes, "The allocator's cache counts for one scale at a time; on a roomy card "
+                            "it grows further, and is given back when needed.");
 }
 
 oh_status oh_answer_find(oh_answer *a, const oh_job *job, const oh_target *target, oh_error *err) {
@@ -58,10 +63,13 @@ oh_status oh_answer_find(oh_answer *a, const oh_job *job, const oh_target *targe
         a->need = &a->predicted;
         OH_TRY(oh_job_run(job, &unlimited, &a->predicted, err));
     }
-    const bool unconstrained = a->need == &a->predicted ||
-                               (!target->gpu_count && (!target->limited || settings->pool == OH_POOL_NONE));
-    OH_TRY(oh_smallest_card(job, target, settings, unconstrained ? a->need : NULL, &a->smallest, err));
-    if (target->limited && settings->scale_low != settings->scale_high) OH_TRY(examine_range(a, err));
+    const bool unconstrained =
+        a->need == &a->predicted ||
+        (!target->gpu_count && (!target->limited || settings->pool == OH_POOL_NONE));
+    OH_TRY(
+        oh_smallest_card(job, target, settings, unconstrained ? a->need : NULL, &a->smallest, err));
+    if (target->limited && settings->scale_low != settings->scale_high)
+        OH_TRY(examine_range(a, err));
     gather_assumptions(a);
     return OH_OK;
 }

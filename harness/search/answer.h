@@ -31,11 +31,13 @@ typedef struct {
 } oh_answer;
 
 /* The answer must not move. Free it whatever the status. */
-oh_status oh_answer_find(oh_answer *answer, const oh_job *job, const oh_target *target, oh_error *err);
+oh_status oh_answer_find(oh_answer *answer, const oh_job *job, const oh_target *target,
+                         oh_error *err);
 void oh_answer_free(oh_answer *answer);
 /* remedies.c. Each is a prediction of the command with its options added. */
 oh_status oh_answer_add_remedies(oh_answer *answer, oh_error *err);
 /* What a scale means to the user: Detectron's keys, or the input's shape. */
 const char *oh_scale_in_own_terms(const oh_job *job, double scale, oh_arena *arena);
 /* The GPU that a measurement on too few cards should cover. */
-oh_status oh_attach_devices(const oh_job *job, const oh_target *target, oh_settings *settings, oh_error *err);
+oh_status oh_attach_devices(const oh_job *job, const oh_target *target, oh_settings *settings,
+                            oh_error *err);

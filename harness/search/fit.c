@@ -39,12 +39,14 @@ static oh_status run_for_real(searcher *s, oh_axis axis, int64_t value, oh_trial
     OH_TRY(oh_try(fit->job, fit->target, &real, trial, s->err));
     char line[200];
     snprintf(line, sizeof line, "real run %d: batch %" PRId64 ", scale %g: %s", ++fit->real_runs,
-             real.batch ? real.batch : fit->job->workload.batch, real.scale_high, oh_verdict_name(trial->verdict));
+             real.batch ? real.batch : fit->job->workload.batch, real.scale_high,
+             oh_verdict_name(trial->verdict));
     s->progress(line);
     fit->trials++;
     const int64_t need = predicted.device_bytes - real.context;
     if (trial->verdict != OH_OOM) {
-        const int64_t missed = fit->target->limit_is_real ? trial->device_bytes - predicted.device_bytes : 0;
+        const int64_t missed =
+            fit->target->limit_is_real ? trial->device_bytes - predicted.device_bytes : 0;
         s->settings.limit = oh_max(need, s->limit - missed);
     } else if (need <= s->settings.limit) {
         /* How much was missed is unknown; a step back of 5% is likely to fit, and so to show it. */
@@ -95,7 +97,8 @@ static oh_status add_point(searcher *s, int64_t batch, int64_t most_scale) {
         OH_TRY(oh_try(fit->job, fit->target, &settings, &point.at, s->err));
         if (point.at.verdict == OH_OOM) point = (oh_frontier_point){batch, .beyond = point.at};
     }
-    if (point.scale > 0) OH_TRY(oh_smallest_card(fit->job, fit->target, &settings, NULL, &point.smallest, s->err));
+    if (point.scale > 0)
+        OH_TRY(oh_smallest_card(fit->job, fit->target, &settings, NULL, &point.smallest, s->err));
     *OH_PUSH(fit->frontier) = point;
     return OH_OK;
 }
@@ -124,7 +127,8 @@ static oh_status trace_frontier(searcher *s) {
     return OH_OK;
 }
 
-oh_status oh_fit_find(oh_fit *fit, const oh_job *job, const oh_target *target, oh_progress *progress, oh_error *err) {
+oh_status oh_fit_find(oh_fit *fit, const oh_job *job, const oh_target *target,
+                      oh_progress *progress, oh_error *err) {
     *fit = (oh_fit){job, target};
     searcher s = {fit, oh_target_settings(target, job), .progress = progress, .err = err};
     s.limit = s.settings.limit;
@@ -135,13 +139,16 @@ oh_status oh_fit_find(oh_fit *fit, const oh_job *job, const oh_target *target, o
     oh_notes_merge(&fit->assumptions, &job->assumptions);
     oh_notes_merge(&fit->assumptions, &trace.assumptions);
     oh_notes_merge(&fit->assumptions, &target->assumptions);
-    if (status == OH_OK) status = oh_smallest_card(job, target, &s.settings, &trace, &fit->smallest, err);
+    if (status == OH_OK)
+        status = oh_smallest_card(job, target, &s.settings, &trace, &fit->smallest, err);
     oh_trace_free(&trace);
     OH_TRY(status);
     OH_TRY(oh_try(job, target, &s.settings, &fit->as_given, err));
     fit->trials = 2;
-    if (target->limited && job->has_images) OH_TRY(search(&s, &fit->scale, OH_OVER_SCALE, OH_SCALE_STEPS));
-    if (target->limited && job->has_batch) OH_TRY(search(&s, &fit->batch, OH_OVER_BATCH, OH_MAX_BATCH));
+    if (target->limited && job->has_images)
+        OH_TRY(search(&s, &fit->scale, OH_OVER_SCALE, OH_SCALE_STEPS));
+    if (target->limited && job->has_batch)
+        OH_TRY(search(&s, &fit->batch, OH_OVER_BATCH, OH_MAX_BATCH));
     return trace_frontier(&s);
 }
 

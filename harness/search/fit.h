@@ -24,6 +24,7 @@ typedef struct {
 typedef void oh_progress(const char *line);
 
 /* Free it whatever the status. `progress` hears of each real run. */
-oh_status oh_fit_find(oh_fit *fit, const oh_job *job, const oh_target *target, oh_progress *progress, oh_error *err);
+oh_status oh_fit_find(oh_fit *fit, const oh_job *job, const oh_target *target,
+                      oh_progress *progress, oh_error *err);
 bool oh_fit_found_any(const oh_fit *fit);
 void oh_fit_free(oh_fit *fit);

@@ -7,13 +7,15 @@ const char *oh_verdict_name(oh_verdict verdict) {
 
 int64_t oh_trace_driver_bytes(const oh_trace *trace) {
     int64_t most = 0;
-    for (int gpu = 0; gpu < trace->gpu_count; gpu++) most = oh_max(most, trace->gpus[gpu].peak.driver);
+    for (int gpu = 0; gpu < trace->gpu_count; gpu++)
+        most = oh_max(most, trace->gpus[gpu].peak.driver);
     return most;
 }
 
 int64_t oh_trace_device_bytes(const oh_trace *trace) {
     int64_t most = 0;
-    for (int gpu = 0; gpu < trace->gpu_count; gpu++) most = oh_max(most, trace->gpus[gpu].peak.device);
+    for (int gpu = 0; gpu < trace->gpu_count; gpu++)
+        most = oh_max(most, trace->gpus[gpu].peak.device);
     return most;
 }
 
@@ -30,7 +32,8 @@ static bool is_tight(int64_t bytes, int64_t capacity) {
     return bytes > capacity - capacity / 10;
 }
 
-static oh_status unlimited_need(const oh_job *job, const oh_settings *settings, int64_t *bytes, oh_error *err) {
+static oh_status unlimited_need(const oh_job *job, const oh_settings *settings, int64_t *bytes,
+                                oh_error *err) {
     const oh_settings unlimited = oh_unlimited(settings);
     oh_trace trace;
     const oh_status status = oh_job_run(job, &unlimited, &trace, err);
@@ -45,10 +48,11 @@ oh_status oh_judge(const oh_job *job, const oh_target *target, const oh_settings
     *verdict = trace->failure.happened ? OH_OOM : OH_NO_VERDICT;
     if (trace->failure.happened || !target->limited) return OH_OK;
     /* A larger GPU that stands in for a card has a context of its own. */
-    int64_t bytes = target->limit_is_real ? oh_trace_device_bytes(trace) : oh_trace_driver_bytes(trace) + target->context;
+    int64_t bytes = target->limit_is_real ? oh_trace_device_bytes(trace)
+                                          : oh_trace_driver_bytes(trace) + target->context;
     /* Over a range of scales a cache fills any card, and gives way when it must. */
-    if (is_tight(bytes + target->others, target->capacity) && settings->scale_low != settings->scale_high &&
-        settings->pool != OH_POOL_NONE) {
+    if (is_tight(bytes + target->others, target->capacity) &&
+        settings->scale_low != settings->scale_high && settings->pool != OH_POOL_NONE) {
         OH_TRY(unlimited_need(job, settings, &bytes, err));
         bytes += target->context;
     }
@@ -60,7 +64,8 @@ oh_status oh_try(const oh_job *job, const oh_target *target, const oh_settings *
                  oh_trial *trial, oh_error *err) {
     oh_trace trace;
     oh_status status = oh_job_run(job, settings, &trace, err);
-    *trial = (oh_trial){OH_OOM, .device_bytes = oh_trace_device_bytes(&trace), .failure = trace.failure};
+    *trial =
+        (oh_trial){OH_OOM, .device_bytes = oh_trace_device_bytes(&trace), .failure = trace.failure};
     trial->failure.inputs = NULL;
     trial->too_small = status == OH_INVALID && !trace.too_large;
     if (status == OH_OK)
@@ -73,21 +78,25 @@ oh_status oh_try(const oh_job *job, const oh_target *target, const oh_settings *
 
 /* Under PyTorch the libraries' workspaces change with tensor cores, and again with Hopper. */
 static int workspace_class(const oh_settings *settings, int compute_capability) {
-    return settings->runtime == OH_CAFFE2 ? 0 : (compute_capability >= 70) + (compute_capability >= 90);
+    return settings->runtime == OH_CAFFE2 ? 0
+                                          : (compute_capability >= 70) + (compute_capability >= 90);
 }
 
 oh_status oh_smallest_card(const oh_job *job, const oh_target *target, const oh_settings *settings,
                            const oh_trace *known, const oh_card **card, oh_error *err) {
     int64_t need[3] = {-1, -1, -1};
     if (known && known->growth.trend != OH_LEAK)
-        need[workspace_class(settings, settings->compute_capability)] = oh_trace_driver_bytes(known);
+        need[workspace_class(settings, settings->compute_capability)] =
+            oh_trace_driver_bytes(known);
     for (*card = oh_cards; *card < oh_cards + oh_card_count; ++*card) {
         oh_settings on_card = *settings;
         on_card.compute_capability = (*card)->compute_capability;
         int64_t *bytes = &need[workspace_class(settings, on_card.compute_capability)];
         if (*bytes < 0) OH_TRY(unlimited_need(job, &on_card, bytes, err));
-        const int64_t context = target->context_is_given ? target->context
-                                                         : oh_context_bytes(on_card.compute_capability, settings->runtime);
+        const int64_t context =
+            target->context_is_given
+                ? target->context
+                : oh_context_bytes(on_card.compute_capability, settings->runtime);
         const int64_t others = target->limit_is_real ? 0 : target->others;
         if (!is_tight(*bytes + context + others, oh_card_capacity(*card))) return OH_OK;
     }
@@ -102,13 +111,15 @@ void oh_settings_move(oh_settings *settings, oh_axis axis, int64_t value) {
     }
     const bool range = settings->scale_low != settings->scale_high;
     settings->scale_high = (double)value / 100;
-    if (!range || settings->scale_low > settings->scale_high) settings->scale_low = settings->scale_high;
+    if (!range || settings->scale_low > settings->scale_high)
+        settings->scale_low = settings->scale_high;
 }
 
 /* Small batches are the likely answer, so they are reached by doubling. */
 static int64_t next_guess(const oh_boundary *b, int64_t low, int64_t high) {
     const int64_t middle = low + (high - low) / 2;
-    return b->axis == OH_OVER_BATCH && high > b->most ? oh_min(oh_max(2 * low, 1), b->most) : middle;
+    return b->axis == OH_OVER_BATCH && high > b->most ? oh_min(oh_max(2 * low, 1), b->most)
+                                                      : middle;
 }
 
 oh_status oh_find_boundary(const oh_job *job, const oh_target *target, const oh_settings *settings,
@@ -124,7 +135,8 @@ oh_status oh_find_boundary(const oh_job *job, const oh_target *target, const oh_
         const bool shrunk_away = trial.too_small && b->axis == OH_OVER_SCALE && guess < 100;
         if (status != OH_OK && !shrunk_away) return status;
         b->trials++;
-        if (shrunk_away || trial.verdict == OH_FITS || (trial.verdict == OH_TIGHT && !b->spares_tenth))
+        if (shrunk_away || trial.verdict == OH_FITS ||
+            (trial.verdict == OH_TIGHT && !b->spares_tenth))
             low = guess, b->at = trial;
         else
             high = guess, b->beyond = trial;

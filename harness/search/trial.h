@@ -27,7 +27,8 @@ oh_status oh_try(const oh_job *job, const oh_target *target, const oh_settings *
 
 /* The same settings as a prediction without a limit or details. */
 oh_settings oh_unlimited(const oh_settings *settings);
-/* The smallest card that is not tight, or NULL. `known`, if not NULL, is a run of those settings. */
+/* The smallest card that is not tight, or NULL. `known`, if not NULL, is a run of those settings.
+ */
 oh_status oh_smallest_card(const oh_job *job, const oh_target *target, const oh_settings *settings,
                            const oh_trace *known, const oh_card **card, oh_error *err);
 
@@ -37,9 +38,9 @@ typedef enum { OH_OVER_BATCH, OH_OVER_SCALE } oh_axis;
 /* A binary search along one axis. */
 typedef struct {
     oh_axis axis;
-    int64_t most;       /* the batch, or the scale in hundredths */
-    bool spares_tenth;  /* tight does not count as fitting */
-    int64_t largest;    /* that fits; 0: none */
+    int64_t most;        /* the batch, or the scale in hundredths */
+    bool spares_tenth;   /* tight does not count as fitting */
+    int64_t largest;     /* that fits; 0: none */
     oh_trial at, beyond; /* `beyond` has no verdict if `most` fits */
     int trials;
 } oh_boundary;

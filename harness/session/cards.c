@@ -24,7 +24,8 @@ static const struct {
 
 static int generation_of(int compute_capability) {
     int i = 0;
-    while (i < OH_COUNT(generations) - 1 && compute_capability < generations[i].first_capability) i++;
+    while (i < OH_COUNT(generations) - 1 && compute_capability < generations[i].first_capability)
+        i++;
     return i;
 }
 
@@ -44,8 +45,11 @@ bool oh_card_capacity_is_estimated(const oh_card *card) {
 int64_t oh_card_capacity(const oh_card *card) {
     if (!oh_card_capacity_is_estimated(card)) return card->usable_mib * OH_MIB;
     /* ECC takes a sixteenth of GDDR memory. */
-    const int64_t mib = card->total_mib - (card->usable_mib == UNSEEN_WITH_ECC ? card->total_mib / 16 : 0);
-    return (mib - mib * generations[generation_of(card->compute_capability)].reserve_per_mille / 1000) * OH_MIB;
+    const int64_t mib =
+        card->total_mib - (card->usable_mib == UNSEEN_WITH_ECC ? card->total_mib / 16 : 0);
+    return (mib -
+            mib * generations[generation_of(card->compute_capability)].reserve_per_mille / 1000) *
+           OH_MIB;
 }
 
 /* Lower-case letters and digits, without the space-separated `noise`. */
@@ -91,7 +95,8 @@ oh_status oh_card_find(const char *typed, const oh_card **card, oh_error *err) {
     const bool sure = count == 1 && !oh_ends_with((*card)->name, " Ti") && strlen(key) >= 4;
     if (count > 1) oh_error_set(err, "--card %s could be: %s", typed, matches.bytes);
     if (count <= 1 && !sure)
-        oh_error_set(err, "--card: '%s' is not in `ophunt cards`, so give its size with --memory%s", typed, oh_suggest_phrase(&near));
+        oh_error_set(err, "--card: '%s' is not in `ophunt cards`, so give its size with --memory%s",
+                     typed, oh_suggest_phrase(&near));
     oh_text_free(&matches);
     return sure ? OH_OK : OH_INVALID;
 }

@@ -70,21 +70,25 @@ static oh_status give_shape(resolver *r, int blob, oh_constant value) {
         return oh_fail(r->err, OH_INVALID, "Detectron's data is Nx3xHxW, as 1x3x800x1088");
     }
     const oh_node *writer = use->needed || use->feed ? NULL : use->writer;
-    if (writer && writer->op && !(writer->op->flags & OH_OP_READS_DATA) && !oh_equal(writer->type, "Python"))
+    if (writer && writer->op && !(writer->op->flags & OH_OP_READS_DATA) &&
+        !oh_equal(writer->type, "Python"))
         return oh_fail(r->err, OH_INVALID, "%s is no input: %s computes it", name, writer->type);
     if (writer && !use->given)
-        use->given = *OH_PUSH(job->given_shapes) = oh_arena_alloc(&graph->arena, 1, sizeof(oh_feed));
+        use->given = *OH_PUSH(job->given_shapes) =
+            oh_arena_alloc(&graph->arena, 1, sizeof(oh_feed));
     if (!writer && !use->feed) {
         oh_graph_add_feed(graph, blob)->gpu = use->reader ? use->reader->gpu : 0;
         use->feed = graph->feeds.count;
     }
     oh_feed *feed = writer ? use->given : &graph->feeds.items[use->feed - 1];
-    const bool label = use->reader && use->reader->input_count > 1 && use->reader->inputs[1] == blob &&
-                       oh_has_word("SoftmaxWithLoss SpatialSoftmaxWithLoss LabelCrossEntropy Accuracy",
-                                   use->reader->type);
+    const bool label =
+        use->reader && use->reader->input_count > 1 && use->reader->inputs[1] == blob &&
+        oh_has_word("SoftmaxWithLoss SpatialSoftmaxWithLoss LabelCrossEntropy Accuracy",
+                    use->reader->type);
     if (value.dtype == OH_UNSET) value.dtype = feed->value.dtype;
     if (value.dtype == OH_UNSET && (label || !writer)) value.dtype = label ? OH_I32 : OH_F32;
-    if (graph->opset != OH_CAFFE2_OPSET && feed->value.dtype && feed->value.shape.rank != value.shape.rank)
+    if (graph->opset != OH_CAFFE2_OPSET && feed->value.dtype &&
+        feed->value.shape.rank != value.shape.rank)
         return oh_fail(r->err, OH_INVALID, "%s has rank %d", name, feed->value.shape.rank);
     feed->blob = blob;
     feed->value = value;
@@ -106,7 +110,9 @@ static oh_status give_named(resolver *r, const char *name, oh_constant value) {
         oh_suggest_offer(&near, oh_name_without_gpu(graph->blobs.items[blob].name));
         oh_suggest_offer(&near, graph->blobs.items[blob].name);
     }
-    return found ? OH_OK : oh_fail(r->err, OH_INVALID, "the net has no blob %s%s", name, oh_suggest_phrase(&near));
+    return found ? OH_OK
+                 : oh_fail(r->err, OH_INVALID, "the net has no blob %s%s", name,
+                           oh_suggest_phrase(&near));
 }
 
 static oh_status apply_input(resolver *r, const char *word) {
@@ -114,7 +120,8 @@ static oh_status apply_input(resolver *r, const char *word) {
     const char *equals = strrchr(word, '=');
     oh_constant value = {0};
     OH_TRY(oh_shape_parse(equals ? equals + 1 : word, &value.shape, &value.dtype, r->err));
-    if (equals) return give_named(r, oh_arena_copy(&graph->arena, word, (size_t)(equals - word)), value);
+    if (equals)
+        return give_named(r, oh_arena_copy(&graph->arena, word, (size_t)(equals - word)), value);
     const int blob = first_data_input(r);
     if (blob == OH_NO_BLOB) return oh_fail(r->err, OH_INVALID, "name the blob: NAME=%s", word);
     return give_named(r, oh_name_without_gpu(oh_graph_name(graph, blob)), value);
@@ -125,7 +132,8 @@ static oh_status apply_data(resolver *r, const char *path) {
     OH_TRY(oh_files_get(r->job->files, path, &file, r->err));
     oh_named_tensors tensors = {0};
     oh_status status = oh_caffe2_tensors_read(r->job->graph, file, &tensors, r->err);
-    if (status == OH_OK && !tensors.count) status = oh_fail(r->err, OH_INVALID, "it holds no tensors");
+    if (status == OH_OK && !tensors.count)
+        status = oh_fail(r->err, OH_INVALID, "it holds no tensors");
     for (int i = 0; i < tensors.count && status == OH_OK; i++)
         status = give_named(r, tensors.items[i].name, tensors.items[i].value);
     free(tensors.items);
@@ -141,12 +149,14 @@ static oh_status take_input_from_init(resolver *r) {
         const oh_node *fill = graph->init.items[at];
         const int64_t *dims;
         const int rank = oh_node_ints(fill, "shape", &dims);
-        if (!fill->output_count || fill->outputs[0] != blob || rank < 0 || rank > OH_MAX_RANK) continue;
+        if (!fill->output_count || fill->outputs[0] != blob || rank < 0 || rank > OH_MAX_RANK)
+            continue;
         oh_constant value = {OH_UNSET, {.rank = rank}};
         for (int axis = 0; axis < rank; axis++) value.shape.dim[axis] = dims[axis];
         if (rank < 2 && oh_shape_count(&value.shape) <= 1) r->uses[blob].in_init = false;
         const bool layer = oh_has_word("Conv FC NHWC2NCHW", r->uses[blob].reader->type);
-        if (rank >= 2 && layer && !oh_starts_with(fill->type, "GivenTensor")) return give_shape(r, blob, value);
+        if (rank >= 2 && layer && !oh_starts_with(fill->type, "GivenTensor"))
+            return give_shape(r, blob, value);
     }
     return OH_OK;
 }
@@ -167,7 +177,8 @@ static oh_status list_unknown(oh_node *node, void *context) {
         if (i > 0 && (in_place || found->r->uses[oh_max(node->outputs[0], 0)].given)) continue;
         if (found->types.lines.count < 100) oh_notes_add(&found->types, "%s", node->type);
         if (found->fixes.lines.count <= MOST_LISTED)
-            oh_notes_add(&found->fixes, "--input %s=SHAPE", oh_graph_name(found->r->job->graph, blob));
+            oh_notes_add(&found->fixes, "--input %s=SHAPE",
+                         oh_graph_name(found->r->job->graph, blob));
     }
     return OH_OK;
 }
@@ -186,9 +197,10 @@ static oh_status refuse_unknown(resolver *r) {
     join(&found.types, ", ", INT32_MAX, &message);
     oh_text_puts(&message, ". To go on, give their outputs: ");
     join(&found.fixes, " ", MOST_LISTED, &message);
-    const oh_status status = found.types.lines.count
-                                 ? oh_fail(r->err, OH_INVALID, "unknown operators: %s", message.bytes)
-                                 : OH_OK;
+    const oh_status status =
+        found.types.lines.count
+            ? oh_fail(r->err, OH_INVALID, "unknown operators: %s", message.bytes)
+            : OH_OK;
     oh_text_free(&message);
     oh_notes_free(&found.types);
     oh_notes_free(&found.fixes);
@@ -202,7 +214,8 @@ static oh_status refuse_missing(resolver *r) {
     for (int i = 0; i < r->read_order.count; i++) {
         const int blob = r->read_order.items[i];
         const blob_use *use = &r->uses[blob];
-        if (!is_open(use) && !(use->feed && !graph->feeds.items[use->feed - 1].value.dtype)) continue;
+        if (!is_open(use) && !(use->feed && !graph->feeds.items[use->feed - 1].value.dtype))
+            continue;
         if (!weight && use->reader->inputs[0] != blob && oh_has_word("Conv FC", use->reader->type))
             weight = oh_graph_name(graph, blob);
         if (fixes.lines.count <= MOST_LISTED)
@@ -214,7 +227,8 @@ static oh_status refuse_missing(resolver *r) {
     if (weight)
         status = oh_fail(r->err, OH_INVALID,
                          "nothing gives the shape of weights such as %s; name the init net "
-                         "(param_init_net or init_net) after NET, or add %s", weight, list.bytes);
+                         "(param_init_net or init_net) after NET, or add %s",
+                         weight, list.bytes);
     else if (list.length)
         status = oh_fail(r->err, OH_INVALID, "an input has no shape; add %s", list.bytes);
     oh_text_free(&list);
@@ -230,11 +244,13 @@ static void mark_resizable(resolver *r, oh_feed *feed, oh_feed *image) {
     if (feed->is_weight || !shape->rank || shape->dim[0] < 1) return;
     if (!job->workload.batch) job->workload.batch = shape->dim[0];
     const bool onnx = job->graph->opset != OH_CAFFE2_OPSET;
-    feed->batched = onnx ? shape->dim[0] == job->workload.batch && (feed->dim_names[0] || job->fixed_batch)
-                         : shape->dim[0] % job->workload.batch == 0;
-    const bool nhwc = reader && (oh_equal(oh_node_string(reader, "order", ""), "NHWC") ||
-                                 oh_equal(reader->type, "NHWC2NCHW") ||
-                                 (onnx && oh_equal(reader->type, "Transpose") && shape->dim[3] <= 4));
+    feed->batched =
+        onnx ? shape->dim[0] == job->workload.batch && (feed->dim_names[0] || job->fixed_batch)
+             : shape->dim[0] % job->workload.batch == 0;
+    const bool nhwc =
+        reader && (oh_equal(oh_node_string(reader, "order", ""), "NHWC") ||
+                   oh_equal(reader->type, "NHWC2NCHW") ||
+                   (onnx && oh_equal(reader->type, "Transpose") && shape->dim[3] <= 4));
     if (shape->rank >= 4) feed->image_axis = shape->rank - 2 - nhwc;
     if (shape->rank == 3 && image->image_axis &&
         !memcmp(&shape->dim[1], &image->value.shape.dim[image->image_axis], 2 * sizeof(int64_t)))
@@ -268,12 +284,15 @@ static oh_status resolve(resolver *r) {
         const oh_node *writer = r->uses[given->blob].writer;
         if (!job->workload.detectron) mark_resizable(r, given, &image);
         if (!writer->op)
-            oh_notes_add(&job->assumptions, "%s is unknown, so it takes only the outputs that --input gives it.", writer->type);
+            oh_notes_add(&job->assumptions,
+                         "%s is unknown, so it takes only the outputs that --input gives it.",
+                         writer->type);
     }
     for (int at = 0; at < graph->nodes.count; at++) {
         const oh_node *node = graph->nodes.items[at];
         if (!node->op || !(node->op->flags & OH_OP_READS_DATA)) continue;
-        if (!job->workload.batch) job->workload.batch = oh_max(0, oh_node_int(node, "batch_size", 0));
+        if (!job->workload.batch)
+            job->workload.batch = oh_max(0, oh_node_int(node, "batch_size", 0));
         job->has_batch |= oh_node_arg(node, "batch_size") != NULL;
         job->has_images |= oh_node_arg(node, "crop") != NULL;
     }

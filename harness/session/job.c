@@ -30,7 +30,8 @@ oh_status oh_job_refresh(oh_job *job, oh_error *err) {
     job->workload.given = job->given = oh_alloc((size_t)graph->blobs.count, sizeof *job->given);
     oh_map by_name = {0}; /* so that the copies that --gpus makes get them too */
     for (int i = 0; i < job->given_shapes.count; i++)
-        oh_map_put(&by_name, oh_name_without_gpu(oh_graph_name(graph, job->given_shapes.items[i]->blob)), i);
+        oh_map_put(&by_name,
+                   oh_name_without_gpu(oh_graph_name(graph, job->given_shapes.items[i]->blob)), i);
     for (int blob = 0; blob < graph->blobs.count; blob++) {
         const int found = oh_map_get(&by_name, oh_name_without_gpu(oh_graph_name(graph, blob)));
         if (found >= 0) job->given[blob] = job->given_shapes.items[found];
@@ -41,7 +42,8 @@ oh_status oh_job_refresh(oh_job *job, oh_error *err) {
     return OH_OK;
 }
 
-static oh_status probe(const oh_job *job, double scale, bool details, oh_trace *trace, oh_error *err) {
+static oh_status probe(const oh_job *job, double scale, bool details, oh_trace *trace,
+                       oh_error *err) {
     oh_settings settings = job->settings;
     settings.scale_low = settings.scale_high = scale;
     settings.iterations = 1;
@@ -100,7 +102,8 @@ static oh_status choose_settings(oh_job *job, oh_error *err) {
     s->seed = (uint64_t)oh_max(options->seed, 0);
     s->accumulate = options->infer ? 1 : (int)oh_max(options->accumulate, 1);
     if (!s->iterations) s->accumulate = (int)oh_min(s->accumulate, MOST_ACCUMULATED);
-    if (options->scale_low > 0) s->scale_low = options->scale_low, s->scale_high = options->scale_high;
+    if (options->scale_low > 0)
+        s->scale_low = options->scale_low, s->scale_high = options->scale_high;
     return OH_OK;
 }
 
@@ -116,9 +119,9 @@ static void drop_momentum(oh_graph *graph) {
 
 static oh_status adopt_detectron(oh_job *job, oh_error *err) {
     oh_config *config = &job->config;
-    OH_TRY(oh_detectron_adopt_net(job->graph, config, job->from_config ? NULL : &job->assumptions, err));
-    if (oh_config_bool(config, "OPHUNT.INFERENCE") && !job->from_config)
-        drop_momentum(job->graph);
+    OH_TRY(oh_detectron_adopt_net(job->graph, config, job->from_config ? NULL : &job->assumptions,
+                                  err));
+    if (oh_config_bool(config, "OPHUNT.INFERENCE") && !job->from_config) drop_momentum(job->graph);
     job->workload.batch = oh_detectron_images(config, 1).count;
     if (oh_config_bool(config, "FPN.FPN_ON"))
         job->workload.stride = oh_config_int(config, "FPN.COARSEST_STRIDE");
@@ -130,15 +133,18 @@ static oh_status check_resizing(const oh_job *job, oh_error *err) {
     if (job->settings.batch && !job->has_batch)
         return oh_fail(err, OH_INVALID, "--batch: no input has a batch axis; use --input");
     if ((job->settings.scale_low != 1 || job->settings.scale_high != 1) && !job->has_images)
-        return oh_fail(err, OH_INVALID, "--scale: the net takes no image, or one of a fixed size; leave it out");
+        return oh_fail(err, OH_INVALID,
+                       "--scale: the net takes no image, or one of a fixed size; leave it out");
     return OH_OK;
 }
 
 static oh_status undo_export(oh_job *job, oh_error *err) {
     oh_trace shapes;
     oh_status status = oh_job_shapes(job, &shapes, err);
-    const oh_torch_rules rules = {job->options.attention == 1, job->options.train && !job->options.infer};
-    if (status == OH_OK) job->has_attention = oh_torch_restore(job->graph, shapes.blobs, rules, &job->assumptions);
+    const oh_torch_rules rules = {job->options.attention == 1,
+                                  job->options.train && !job->options.infer};
+    if (status == OH_OK)
+        job->has_attention = oh_torch_restore(job->graph, shapes.blobs, rules, &job->assumptions);
     oh_trace_free(&shapes);
     return status == OH_OK ? oh_job_refresh(job, err) : status;
 }
@@ -147,22 +153,27 @@ static oh_status prepare(oh_job *job, bool resizable, oh_error *err) {
     const oh_options *options = &job->options;
     oh_graph *graph = job->graph;
     OH_TRY(choose_settings(job, err));
-    job->workload = (oh_workload){graph, &job->config, .detectron = oh_detectron_is_net(graph), .stride = 1};
+    job->workload =
+        (oh_workload){graph, &job->config, .detectron = oh_detectron_is_net(graph), .stride = 1};
     if (job->workload.detectron)
         OH_TRY(adopt_detectron(job, err));
     else if (job->typed->sets.count || job->typed->config)
-        return oh_fail(err, OH_INVALID, "--config and --set are for Detectron's nets, and this is none");
+        return oh_fail(err, OH_INVALID,
+                       "--config and --set are for Detectron's nets, and this is none");
     const bool onnx = graph->opset != OH_CAFFE2_OPSET, scaled = options->scale_low > 0;
     if (onnx) oh_job_find_weights(job);
     OH_TRY(bind(job, err));
-    if (resizable || scaled || options->batch > 0 || options->inputs.count || options->train || options->data)
+    if (resizable || scaled || options->batch > 0 || options->inputs.count || options->train ||
+        options->data)
         oh_hoist_fills(graph);
-    if (!graph->nodes.count) return oh_fail(err, OH_INVALID, "it only fills blobs; give the net that uses them");
+    if (!graph->nodes.count)
+        return oh_fail(err, OH_INVALID, "it only fills blobs; give the net that uses them");
     const oh_node *last = graph->nodes.items[graph->nodes.count - 1];
     if (!graph->outputs.count && last->output_count && last->outputs[0] != OH_NO_BLOB)
         *OH_PUSH(graph->outputs) = last->outputs[0];
     OH_TRY(oh_job_resolve_inputs(job, err));
-    if (job->workload.detectron_data.rank) job->workload.batch = job->workload.detectron_data.dim[0];
+    if (job->workload.detectron_data.rank)
+        job->workload.batch = job->workload.detectron_data.dim[0];
     if (!job->workload.batch) job->workload.batch = 1;
     OH_TRY(oh_job_refresh(job, err));
     if ((resizable || scaled) && job->has_images && !job->workload.detectron) find_stride(job);
@@ -178,13 +189,17 @@ oh_status oh_job_open(oh_job *job, oh_files *files, const oh_options *typed, boo
     return status == OH_OK ? OH_OK : oh_wrap(err, status, "%s", job->net);
 }
 
-oh_status oh_job_run(const oh_job *job, const oh_settings *settings, oh_trace *trace, oh_error *err) {
+oh_status oh_job_run(const oh_job *job, const oh_settings *settings, oh_trace *trace,
+                     oh_error *err) {
     const oh_status status = oh_run(&job->workload, settings, trace, err);
     if (status == OH_INVALID && job->fixed_batch && settings->batch && !trace->too_large &&
         settings->batch != job->workload.batch)
-        oh_error_prefix(err, "it was exported for batch %" PRId64 " alone. Export it with torch.onnx.export(model, x, "
-                        "'model.onnx', input_names=['input'], dynamic_axes={'input': {0: 'batch'}})",
-                        job->workload.batch);
+        oh_error_prefix(
+            err,
+            "it was exported for batch %" PRId64
+            " alone. Export it with torch.onnx.export(model, x, "
+            "'model.onnx', input_names=['input'], dynamic_axes={'input': {0: 'batch'}})",
+            job->workload.batch);
     return status == OH_OK ? OH_OK : oh_wrap(err, status, "%s", job->net);
 }
 

@@ -32,7 +32,8 @@ oh_status oh_job_open(oh_job *job, oh_files *files, const oh_options *typed, boo
 void oh_job_free(oh_job *job);
 
 /* oh_run, with the net's name and a hint in the message. */
-oh_status oh_job_run(const oh_job *job, const oh_settings *settings, oh_trace *trace, oh_error *err);
+oh_status oh_job_run(const oh_job *job, const oh_settings *settings, oh_trace *trace,
+                     oh_error *err);
 
 /* source.c: the first half of oh_job_open. Reads or builds the net, and completes the options. */
 oh_status oh_job_load(oh_job *job, oh_files *files, const oh_options *typed, oh_error *err);

@@ -8,7 +8,8 @@ typedef enum { OTHER, LAYER_DATA, LAYER_WEIGHT } first_use;
 static oh_status note_layer_inputs(oh_node *node, void *context) {
     first_use *uses = context;
     const bool layer = oh_has_word("Conv ConvTranspose Gemm BatchNormalization LayerNormalization "
-                                   "InstanceNormalization GroupNormalization PRelu", node->type);
+                                   "InstanceNormalization GroupNormalization PRelu",
+                                   node->type);
     for (int i = 0; layer && i < node->input_count; i++)
         if (node->inputs[i] != OH_NO_BLOB && !uses[node->inputs[i]])
             uses[node->inputs[i]] = i ? LAYER_WEIGHT : LAYER_DATA;
@@ -58,7 +59,8 @@ void oh_job_find_weights(oh_job *job) {
     for (int i = 0; i < graph->feeds.count; i++) {
         const oh_feed *feed = &graph->feeds.items[i];
         if (feed->is_weight) continue;
-        weights_are_inputs |= first && is_static_float(feed) && looks_learnt(graph, uses, feed->blob);
+        weights_are_inputs |=
+            first && is_static_float(feed) && looks_learnt(graph, uses, feed->blob);
         if (!first) first = feed;
     }
     for (int i = 0; i < graph->feeds.count && weights_are_inputs; i++) {
@@ -72,7 +74,8 @@ void oh_job_find_weights(oh_job *job) {
 }
 
 /* Gives that size to the dimensions of that name: to all, or to those that have none yet. */
-static bool set_dim(oh_graph *graph, const char *name, int64_t size, bool all, oh_suggestion *near) {
+static bool set_dim(oh_graph *graph, const char *name, int64_t size, bool all,
+                    oh_suggestion *near) {
     bool found = false;
     for (int i = 0; i < graph->feeds.count; i++) {
         oh_feed *feed = &graph->feeds.items[i];
@@ -132,7 +135,8 @@ oh_status oh_job_resolve_dims(oh_job *job, oh_error *err) {
             dim[0] = job->options.batch > 0 ? job->options.batch : 1;
             if (!feed->dim_names[0]) feed->dim_names[0] = "batch";
             if (job->options.batch < 0)
-                oh_notes_add(&job->assumptions, "The file leaves the batch open, so it is 1; set it with --batch.");
+                oh_notes_add(&job->assumptions,
+                             "The file leaves the batch open, so it is 1; set it with --batch.");
         }
         first = false;
         for (int axis = 0; axis < feed->value.shape.rank; axis++)

@@ -39,13 +39,17 @@ static const option known[] = {
     {"--train", NULL, SET, AT(train), NET, "add a loss, the backward pass and the update"},
     {"--optimizer", "momentum|sgd|adam", CHOICE, AT(optimizer), NET, "for --train"},
     {"--freeze", "GLOB", LIST, AT(freezes), NET, "parameters that do not train"},
-    {"--accumulate", "N", COUNT, AT(accumulate), NET, "iterations for each update", 1, OH_MAX_ITERATIONS},
+    {"--accumulate", "N", COUNT, AT(accumulate), NET, "iterations for each update", 1,
+     OH_MAX_ITERATIONS},
     {"--loss-at", "output|input", CHOICE, AT(loss_at), NET, "the size at which a loss is added"},
     {"--keep-grads", NULL, SET, AT(keep_grads), NET, "zero_grad(set_to_none=False)"},
-    {"--rebuild-optimizer", NULL, SET, AT(rebuild_optimizer), NET, "momentum lasts for one step only"},
+    {"--rebuild-optimizer", NULL, SET, AT(rebuild_optimizer), NET,
+     "momentum lasts for one step only"},
     {"--attention", "math|fused", CHOICE, AT(attention), NET, "whether attention scores are kept"},
-    {"--runtime", "caffe2|pytorch|pytorch-0.4|pytorch-0.3", CHOICE, AT(runtime), NET, "whose memory rules apply"},
-    {"--iters", "N", COUNT, AT(iterations), NET, "default: until memory settles", 1, OH_MAX_ITERATIONS},
+    {"--runtime", "caffe2|pytorch|pytorch-0.4|pytorch-0.3", CHOICE, AT(runtime), NET,
+     "whose memory rules apply"},
+    {"--iters", "N", COUNT, AT(iterations), NET, "default: until memory settles", 1,
+     OH_MAX_ITERATIONS},
     {"--seed", "N", COUNT, AT(seed), NET, "for stand-in data and random scales", 0, INT64_MAX},
     {"--gpus", "N", COUNT, AT(gpus), NET, "replicate for data parallelism", 1, OH_MAX_GPUS},
     {"--pool", "none|cub|thc", CHOICE, AT(pool), NET, "Caffe2's allocator"},
@@ -58,7 +62,8 @@ static const option known[] = {
     {"--ignore-arg", "NAME", LIST, AT(ignored_args), NET, "accept an unknown operator argument"},
     {"--net", "NET", STRING, AT(net), OH_ABOUT_FILES, "explain: the net that the log is from"},
     {"--op", "TYPE", STRING, AT(only_op), OH_ABOUT_FILES, "test: only this operator's cases"},
-    {"--format", "table|json|csv|markdown|html", CHOICE, AT(format), OH_ABOUT_OUTPUT, "of the result"},
+    {"--format", "table|json|csv|markdown|html", CHOICE, AT(format), OH_ABOUT_OUTPUT,
+     "of the result"},
     {"--all", NULL, SET, AT(all), OH_ABOUT_OUTPUT, "show every row"},
     {"--no-remedies", NULL, SET, AT(no_remedies), OH_ABOUT_OUTPUT, "skip the search for remedies"},
     {"--report", "FILE.zip", STRING, AT(report), OH_ABOUT_OUTPUT, "write a bug-report attachment"},
@@ -70,7 +75,8 @@ static const option known[] = {
 static const option *find(const char *word, size_t length) {
     if (oh_equal(word, "-h")) return find("--help", strlen("--help"));
     for (int i = 0; i < OH_COUNT(known); i++)
-        if (strlen(known[i].name) == length && !strncmp(known[i].name, word, length)) return &known[i];
+        if (strlen(known[i].name) == length && !strncmp(known[i].name, word, length))
+            return &known[i];
     return NULL;
 }
 
@@ -79,8 +85,8 @@ static oh_status read_count(const option *o, const char *value, int64_t *count, 
     errno = 0;
     *count = strtoll(value, &end, 10);
     if (end > value && !*end && !errno && *count >= o->least && *count <= o->most) return OH_OK;
-    return oh_fail(err, OH_INVALID, "'%s' is not a whole number from %" PRId64 " to %" PRId64, value,
-                   o->least, o->most);
+    return oh_fail(err, OH_INVALID, "'%s' is not a whole number from %" PRId64 " to %" PRId64,
+                   value, o->least, o->most);
 }
 
 static oh_status read_choice(const option *o, const char *value, int64_t *choice, oh_error *err) {

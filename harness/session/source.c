@@ -56,7 +56,8 @@ static oh_status read_content(oh_job *job, const char *path, const oh_file *file
     }
     if (format == OH_ONNX)
         return oh_onnx_read(job->graph, file,
-                            job->files->sealed ? NULL : oh_files_sibling(job->files, path, ""), err);
+                            job->files->sealed ? NULL : oh_files_sibling(job->files, path, ""),
+                            err);
     return oh_netdef_read(job->graph, file, format == OH_NETDEF_TEXT ? text : NULL, role == AS_INIT,
                           &job->extras, &job->warnings, err);
 }
@@ -108,8 +109,9 @@ static oh_status read_companions(oh_job *job, oh_error *err) {
         oh_notes_add(&job->used, "%s", init);
     if (init) OH_TRY(read_file(job, init, AS_INIT, err));
     if (init && only_fills(&job->graph->nodes) && !only_fills(&job->graph->init))
-        return oh_fail(err, OH_INVALID, "%s only fills blobs, so NET and INIT are swapped; give %s first",
-                       job->net, init);
+        return oh_fail(err, OH_INVALID,
+                       "%s only fills blobs, so NET and INIT are swapped; give %s first", job->net,
+                       init);
     const char *config = typed->config;
     if (!config && !job->config.from_file && oh_detectron_is_net(job->graph) &&
         (config = oh_files_beside(job->files, job->net, "config.yaml config.yml")))
@@ -121,7 +123,8 @@ static oh_status read_companions(oh_job *job, oh_error *err) {
 }
 
 static oh_status build_bundled(oh_job *job, const oh_bundled_net *net, oh_error *err) {
-    for (const char *const *word = net->options; *word; word++) *OH_PUSH(job->extras.options) = *word;
+    for (const char *const *word = net->options; *word; word++)
+        *OH_PUSH(job->extras.options) = *word;
     job->graph->name = net->name;
     if (net->caveat) oh_notes_add(&job->assumptions, "%s", net->caveat);
     if (net->build) {
@@ -147,7 +150,8 @@ static oh_status read_net(oh_job *job, oh_error *err) {
     OH_TRY(bundled ? build_bundled(job, bundled, err) : read_file(job, job->net, AS_NET, err));
     if (bundled || job->from_config || job->graph->opset != OH_CAFFE2_OPSET) {
         if (typed->operands.count > 1 || typed->config)
-            return oh_fail(err, OH_INVALID, "%s: INIT and --config go with a NetDef only", job->net);
+            return oh_fail(err, OH_INVALID, "%s: INIT and --config go with a NetDef only",
+                           job->net);
     } else {
         OH_TRY(read_companions(job, err));
     }
@@ -165,7 +169,8 @@ oh_status oh_job_load(oh_job *job, oh_files *files, const oh_options *typed, oh_
     /* A file may describe its net, but not choose devices or other files. */
     oh_options own;
     oh_words words = {0};
-    oh_status status = oh_options_parse(job->extras.options.items, job->extras.options.count, &own, err);
+    oh_status status =
+        oh_options_parse(job->extras.options.items, job->extras.options.count, &own, err);
     if (status == OH_OK) {
         oh_options_select(&own, OH_ABOUT_NET, &words);
         oh_words_add(&words, typed->words.items, typed->words.count);

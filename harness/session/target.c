@@ -19,7 +19,10 @@ static oh_status read_indices(oh_target *target, const char *list, oh_error *err
         bool valid = end > at && index >= 0 && index < OH_MAX_GPUS && (!*end || *end == ',');
         for (int i = 0; i < target->gpu_count; i++) valid &= target->indices[i] != index;
         if (!valid)
-            return oh_fail(err, OH_INVALID, "--gpu: '%s' is not a list of different GPUs, as 0 or 0,1; for a card's name use --card", list);
+            return oh_fail(err, OH_INVALID,
+                           "--gpu: '%s' is not a list of different GPUs, as 0 or 0,1; for a card's "
+                           "name use --card",
+                           list);
         target->indices[target->gpu_count++] = (int)index;
         if (!*end) return OH_OK;
     }
@@ -29,8 +32,11 @@ static void warn_of_mixed_links(oh_target *target) {
     for (int i = 1; i < target->gpu_count; i++) {
         const oh_link link = target->cuda->link(target->indices[0], target->indices[i]);
         if (link > OH_LINK_PXB)
-            oh_notes_add(&target->warnings, "GPUs %d and %d are joined by %s, not by a PCIe switch; training on such a mixed set can hang. `ophunt devices` lists the sets that belong together.",
-                         target->indices[0], target->indices[i], oh_link_name(link));
+            oh_notes_add(
+                &target->warnings,
+                "GPUs %d and %d are joined by %s, not by a PCIe switch; training on such a mixed "
+                "set can hang. `ophunt devices` lists the sets that belong together.",
+                target->indices[0], target->indices[i], oh_link_name(link));
     }
 }
 
@@ -39,11 +45,14 @@ static oh_status open_gpu(oh_target *target, int position, oh_error *err) {
     oh_gpu_facts facts;
     OH_TRY(target->cuda->describe(index, &facts, err));
     if (facts.others_bytes > 0)
-        oh_notes_add(&target->warnings, "GPU %d is in use: another process holds %s of it (%d in all).", index,
+        oh_notes_add(&target->warnings,
+                     "GPU %d is in use: another process holds %s of it (%d in all).", index,
                      oh_size_text(facts.others_bytes).text, facts.other_processes);
     if (position && !oh_equal(facts.name, target->facts.name))
-        oh_notes_add(&target->warnings, "The GPUs are of different kinds; the smallest sets the limit.");
-    if (!position || facts.total_bytes - facts.others_bytes < target->facts.total_bytes - target->facts.others_bytes)
+        oh_notes_add(&target->warnings,
+                     "The GPUs are of different kinds; the smallest sets the limit.");
+    if (!position || facts.total_bytes - facts.others_bytes <
+                         target->facts.total_bytes - target->facts.others_bytes)
         target->facts = facts;
     return target->cuda->open(index, &target->gpus[position], err);
 }
@@ -54,7 +63,9 @@ static oh_status open_gpus(oh_target *target, const char *list, oh_error *err) {
     OH_TRY(oh_cuda_load(&target->cuda, &present, err));
     for (int i = 0; i < target->gpu_count; i++) {
         if (target->indices[i] >= present)
-            return oh_fail(err, OH_DEVICE_FAILED, "there is no GPU %d: this machine has %d, counted from 0", target->indices[i], present);
+            return oh_fail(err, OH_DEVICE_FAILED,
+                           "there is no GPU %d: this machine has %d, counted from 0",
+                           target->indices[i], present);
         OH_TRY(open_gpu(target, i, err));
     }
     warn_of_mixed_links(target);
@@ -69,7 +80,8 @@ static oh_status take_real_limit(oh_target *target, oh_runtime runtime, oh_error
     snprintf(target->name, sizeof target->name, "%s", target->facts.name);
     OH_TRY(target->gpus[0]->measure(target->gpus[0], &target->context, err));
     const int64_t framework = oh_context_bytes(target->compute_capability, runtime);
-    oh_notes_add(&target->assumptions, "The context is ophunt's own, %s at the start; %s usually takes %s on %s cards.",
+    oh_notes_add(&target->assumptions,
+                 "The context is ophunt's own, %s at the start; %s usually takes %s on %s cards.",
                  oh_size_text(target->context).text, oh_runtime_name(runtime),
                  oh_size_text(framework).text, oh_generation_name(target->compute_capability));
     return OH_OK;
@@ -82,31 +94,49 @@ static void take_named_limit(oh_target *target, const oh_options *options, oh_ru
                                                 : TYPICAL_OLD_CARD;
     target->compute_capability = card ? card->compute_capability : typical;
     target->limited = card || options->memory >= 0 || target->gpu_count;
-    target->capacity = options->memory >= 0 ? options->memory : card ? oh_card_capacity(card) : target->facts.total_bytes;
+    target->capacity = options->memory >= 0 ? options->memory
+                       : card               ? oh_card_capacity(card)
+                                            : target->facts.total_bytes;
     target->others = oh_max(options->others, 0);
     target->context_is_given = options->context >= 0;
-    target->context = target->context_is_given ? options->context : oh_context_bytes(target->compute_capability, runtime);
-    snprintf(target->name, sizeof target->name, "%s", card ? card->name : options->memory >= 0 ? "the given memory" : target->facts.name);
+    target->context = target->context_is_given
+                          ? options->context
+                          : oh_context_bytes(target->compute_capability, runtime);
+    snprintf(target->name, sizeof target->name, "%s",
+             card                   ? card->name
+             : options->memory >= 0 ? "the given memory"
+                                    : target->facts.name);
     if (!target->context_is_given)
-        oh_notes_add(&target->assumptions, "The CUDA context and libraries take %s, as is usual for %s on %s cards; set yours with --context.",
-                     oh_size_text(target->context).text, oh_runtime_name(runtime), oh_generation_name(target->compute_capability));
+        oh_notes_add(&target->assumptions,
+                     "The CUDA context and libraries take %s, as is usual for %s on %s cards; set "
+                     "yours with --context.",
+                     oh_size_text(target->context).text, oh_runtime_name(runtime),
+                     oh_generation_name(target->compute_capability));
     if (card && options->memory < 0 && oh_card_capacity_is_estimated(card))
-        oh_notes_add(&target->assumptions, "The driver reserves as much of the %s as of similar cards.", card->name);
+        oh_notes_add(&target->assumptions,
+                     "The driver reserves as much of the %s as of similar cards.", card->name);
     if (target->limited && options->others < 0)
-        oh_notes_add(&target->assumptions, "Nothing else uses the card; a desktop can hold 1 GiB (--others).");
-    if (target->gpu_count && target->capacity > target->facts.total_bytes - oh_max(target->facts.others_bytes, 0))
-        oh_notes_add(&target->warnings, "The GPU has less free memory than the limit, so it may fail first.");
+        oh_notes_add(&target->assumptions,
+                     "Nothing else uses the card; a desktop can hold 1 GiB (--others).");
+    if (target->gpu_count &&
+        target->capacity > target->facts.total_bytes - oh_max(target->facts.others_bytes, 0))
+        oh_notes_add(&target->warnings,
+                     "The GPU has less free memory than the limit, so it may fail first.");
 }
 
-oh_status oh_target_open(oh_target *target, const oh_options *options, oh_runtime runtime, oh_error *err) {
+oh_status oh_target_open(oh_target *target, const oh_options *options, oh_runtime runtime,
+                         oh_error *err) {
     *target = (oh_target){.cpu = options->cpu};
-    if (options->cpu && options->gpu) return oh_fail(err, OH_INVALID, "give --cpu or --gpu, not both");
+    if (options->cpu && options->gpu)
+        return oh_fail(err, OH_INVALID, "give --cpu or --gpu, not both");
     if (options->memory == 0) return oh_fail(err, OH_INVALID, "--memory must be above 0, as 11GiB");
     if (options->memory > 0 && options->memory < 64 * OH_KIB)
-        oh_notes_add(&target->warnings, "--memory without a unit is in bytes; write 11GiB or 11178MiB.");
+        oh_notes_add(&target->warnings,
+                     "--memory without a unit is in bytes; write 11GiB or 11178MiB.");
     if (options->card) OH_TRY(oh_card_find(options->card, &target->card, err));
     if (options->gpu) OH_TRY(open_gpus(target, options->gpu, err));
-    const bool named = target->card || options->memory >= 0 || options->context >= 0 || options->others >= 0;
+    const bool named =
+        target->card || options->memory >= 0 || options->context >= 0 || options->others >= 0;
     if (target->gpu_count && !named) return take_real_limit(target, runtime, err);
     take_named_limit(target, options, runtime);
     return OH_OK;
@@ -124,16 +154,19 @@ oh_settings oh_target_settings(const oh_target *target, const oh_job *job) {
     oh_settings settings = job->settings;
     settings.context = target->context;
     settings.compute_capability = target->compute_capability;
-    if (target->limited) settings.limit = oh_max(0, target->capacity - target->context - target->others);
+    if (target->limited)
+        settings.limit = oh_max(0, target->capacity - target->context - target->others);
     return settings;
 }
 
 void oh_target_attach(const oh_target *target, int net_gpus, int fullest, oh_settings *settings) {
     int next = 0;
-    if (target->gpu_count && target->gpu_count < net_gpus) settings->devices[fullest] = target->gpus[next++];
+    if (target->gpu_count && target->gpu_count < net_gpus)
+        settings->devices[fullest] = target->gpus[next++];
     for (int gpu = 0; gpu < net_gpus; gpu++) {
         if (target->cpu) settings->devices[gpu] = oh_cpu_device();
-        if (!settings->devices[gpu] && next < target->gpu_count) settings->devices[gpu] = target->gpus[next++];
+        if (!settings->devices[gpu] && next < target->gpu_count)
+            settings->devices[gpu] = target->gpus[next++];
     }
     if (!target->limit_is_real) return;
     settings->room = settings->limit;

@@ -26,7 +26,8 @@ typedef struct {
 } oh_target;
 
 /* Close it whatever the status. */
-oh_status oh_target_open(oh_target *target, const oh_options *options, oh_runtime runtime, oh_error *err);
+oh_status oh_target_open(oh_target *target, const oh_options *options, oh_runtime runtime,
+                         oh_error *err);
 void oh_target_close(oh_target *target);
 
 static inline bool oh_target_is_real(const oh_target *target) {

@@ -18,7 +18,9 @@ static oh_status freeze(oh_graph *graph, const char *pattern, oh_error *err) {
         if (matches(pattern, blob->name)) blob->frozen = found = true;
     }
     return found ? OH_OK
-                 : oh_fail(err, OH_INVALID, "--freeze '%s' matches no parameter; they have names such as %s", pattern, example);
+                 : oh_fail(err, OH_INVALID,
+                           "--freeze '%s' matches no parameter; they have names such as %s",
+                           pattern, example);
 }
 
 /* An eval export folds BatchNorm into the convolution, which leaves a bias and a made-up name. */
@@ -61,13 +63,15 @@ static oh_status derive(oh_job *job, oh_blob_ids *losses, oh_trained_list *train
     const oh_runtime runtime = job->settings.runtime;
     const bool accumulates = options->accumulate > 1;
     OH_TRY(find_or_add_losses(job, losses, err));
-    OH_TRY(oh_add_backward(job->graph, losses, (oh_backward_rules){runtime, accumulates}, trained, err));
+    OH_TRY(oh_add_backward(job->graph, losses, (oh_backward_rules){runtime, accumulates}, trained,
+                           err));
     if (!trained->count)
-        return oh_fail(err, OH_INVALID, "--train: no parameter that trains leads to a loss; freeze less");
+        return oh_fail(err, OH_INVALID,
+                       "--train: no parameter that trains leads to a loss; freeze less");
     for (int i = 0; i < losses->count; i++) *OH_PUSH(job->graph->outputs) = losses->items[i];
     oh_add_update(job->graph, trained,
-                  (oh_update_rules){runtime, (oh_optimizer)oh_max(options->optimizer, 0), accumulates,
-                                    options->keep_grads, options->rebuild_optimizer});
+                  (oh_update_rules){runtime, (oh_optimizer)oh_max(options->optimizer, 0),
+                                    accumulates, options->keep_grads, options->rebuild_optimizer});
     return oh_job_refresh(job, err);
 }
 
@@ -89,8 +93,10 @@ static oh_status refuse_idle_options(const oh_job *job, bool trains_itself, oh_e
                        : typed->loss_at >= 0   ? "--loss-at"
                                                : NULL;
     if (!idle) return OH_OK;
-    return oh_fail(err, OH_INVALID, trains_itself ? "%s needs a forward net, and this one has its own backward pass"
-                                                  : "%s needs --train", idle);
+    return oh_fail(err, OH_INVALID,
+                   trains_itself ? "%s needs a forward net, and this one has its own backward pass"
+                                 : "%s needs --train",
+                   idle);
 }
 
 oh_status oh_job_add_training(oh_job *job, oh_error *err) {
@@ -100,7 +106,8 @@ oh_status oh_job_add_training(oh_job *job, oh_error *err) {
     const bool derives = options->train && !options->infer && !trains_itself;
     const bool replicates = options->gpus > 0 && options->gpus != oh_graph_gpu_count(graph);
     if (trains_itself && options->infer)
-        return oh_fail(err, OH_INVALID, "this is a training net; for --infer give the config as NET");
+        return oh_fail(err, OH_INVALID,
+                       "this is a training net; for --infer give the config as NET");
     if (!derives) OH_TRY(refuse_idle_options(job, trains_itself, err));
     for (int i = 0; derives && i < options->freezes.count; i++)
         OH_TRY(freeze(graph, options->freezes.items[i], err));
@@ -109,12 +116,14 @@ oh_status oh_job_add_training(oh_job *job, oh_error *err) {
     if (scatters) {
         OH_TRY(oh_data_parallel(graph, (int)options->gpus, err));
         OH_TRY(oh_job_refresh(job, err));
-        oh_notes_add(&job->assumptions, "The GPUs work as in DataParallel: GPU 0 also holds the whole batch, all outputs, the loss and the optimizer.");
+        oh_notes_add(&job->assumptions, "The GPUs work as in DataParallel: GPU 0 also holds the "
+                                        "whole batch, all outputs, the loss and the optimizer.");
     }
     if (derives) OH_TRY(train(job, err));
     if (options->memonger && !torch) oh_share_gradients(graph, false);
     OH_TRY(oh_job_refresh(job, err));
     if (replicates && !scatters)
-        OH_TRY(oh_replicate(graph, (int)options->gpus, oh_config_bool(&job->config, "USE_NCCL"), err));
+        OH_TRY(
+            oh_replicate(graph, (int)options->gpus, oh_config_bool(&job->config, "USE_NCCL"), err));
     return oh_job_refresh(job, err);
 }

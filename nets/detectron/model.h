@@ -21,7 +21,9 @@ typedef struct {
 #define OH_KEY_INT(m, key) oh_config_int((m)->config, key)
 #define OH_KEY_ON(m, key) oh_config_bool((m)->config, key)
 #define OH_KEY(m, key) oh_config_string((m)->config, key)
-#define oh_model_fail(m, ...) ((m)->status == OH_OK ? (void)((m)->status = oh_fail((m)->err, OH_INVALID, __VA_ARGS__)) : (void)0)
+#define oh_model_fail(m, ...)                                                                      \
+    ((m)->status == OH_OK ? (void)((m)->status = oh_fail((m)->err, OH_INVALID, __VA_ARGS__))       \
+                          : (void)0)
 
 #define OH_SMALL_GAUSSIAN "GaussianFill std=0.01"
 #define OH_TINY_GAUSSIAN "GaussianFill std=0.001"
@@ -41,9 +43,11 @@ const char *oh_model_stage_suffix(oh_model *m, int stage);
 /* backbone.c */
 void oh_model_add_body(oh_model *m);
 /* With `group_norm`, the convolution has no bias and a GroupNorm after it. */
-oh_layer oh_model_conv(oh_model *m, oh_layer in, const char *name, oh_conv_spec spec, bool group_norm);
+oh_layer oh_model_conv(oh_model *m, oh_layer in, const char *name, oh_conv_spec spec,
+                       bool group_norm);
 /* A res5 stage on pooled RoIs of that resolution. */
-oh_layer oh_model_roi_stage(oh_model *m, oh_layer in, const char *prefix, int64_t inner, int64_t dilation, int64_t resolution);
+oh_layer oh_model_roi_stage(oh_model *m, oh_layer in, const char *prefix, int64_t inner,
+                            int64_t dilation, int64_t resolution);
 
 /* dense_heads.c */
 void oh_model_add_rpn(oh_model *m);

@@ -23,9 +23,11 @@ int oh_torch_floats(oh_modules *t, const char *path, const char *values);
 /* Pads to keep the size, whatever `spec.pad` says. */
 oh_maps oh_torch_conv(oh_modules *t, const char *path, oh_maps in, oh_conv_spec spec);
 /* A convolution without a bias, BatchNorm, and then `activation` unless that is NULL. */
-oh_maps oh_torch_block(oh_modules *t, const char *path, oh_maps in, oh_conv_spec spec, const char *activation);
+oh_maps oh_torch_block(oh_modules *t, const char *path, oh_maps in, oh_conv_spec spec,
+                       const char *activation);
 oh_maps oh_torch_apply(oh_modules *t, const char *path, const char *type, oh_maps in);
-oh_maps oh_torch_pair(oh_modules *t, const char *path, const char *type, oh_maps first, oh_maps second);
+oh_maps oh_torch_pair(oh_modules *t, const char *path, const char *type, oh_maps first,
+                      oh_maps second);
 oh_maps oh_torch_concat(oh_modules *t, const char *path, const oh_maps *parts, int count);
 /* Bilinear, to the height and width of `like`. */
 oh_maps oh_torch_resize(oh_modules *t, const char *path, oh_maps in, oh_maps like);
@@ -38,4 +40,5 @@ typedef struct {
 } oh_resnet_spec;
 
 /* Bottleneck blocks. `stages` gets the output of each stage. */
-void oh_torch_resnet(oh_modules *t, const char *path, oh_maps image, oh_resnet_spec spec, oh_maps stages[4]);
+void oh_torch_resnet(oh_modules *t, const char *path, oh_maps image, oh_resnet_spec spec,
+                     oh_maps stages[4]);

@@ -25,7 +25,8 @@ static oh_status plan_layout(oh_call *c, oh_shape *y, oh_shape *rows) {
         if (i < MASK || oh_is_set(&c->in[i])) OH_TRY(oh_expect_float(c, i, "each input"));
     for (int i = K; i <= V; i++) OH_TRY(oh_expect_rank(c, i, "K and V", rank, rank));
     attention_layout *l = oh_plan_state(c, sizeof *l);
-    *l = (attention_layout){c->in[Q].shape.dim[rank - 2], c->in[Q].shape.dim[rank - 1], c->in[K].shape.dim[rank - 1], c->in[V].shape.dim[rank - 1]};
+    *l = (attention_layout){c->in[Q].shape.dim[rank - 2], c->in[Q].shape.dim[rank - 1],
+                            c->in[K].shape.dim[rank - 1], c->in[V].shape.dim[rank - 1]};
     oh_shape shape = c->in[Q].shape;
     shape.dim[rank - 2] = l->depth, shape.dim[rank - 1] = l->keys;
     OH_TRY(oh_expect_shape(c, K, "K", shape));
@@ -37,8 +38,10 @@ static oh_status plan_layout(oh_call *c, oh_shape *y, oh_shape *rows) {
     shape.dim[rank - 1] = l->keys;
     oh_shape masked = shape;
     OH_TRY(oh_broadcast_into(c, &masked, &c->in[MASK].shape));
-    if (!oh_shape_equal(&masked, &shape)) return oh_plan_fail(c, "the mask is larger than the scores");
-    if (oh_shape_count(&shape) <= OH_SIZE_LIMIT) l->mask_walk = oh_walk_over(&shape, OH_ALL_AXES, &c->in[MASK].shape, NULL, NULL);
+    if (!oh_shape_equal(&masked, &shape))
+        return oh_plan_fail(c, "the mask is larger than the scores");
+    if (oh_shape_count(&shape) <= OH_SIZE_LIMIT)
+        l->mask_walk = oh_walk_over(&shape, OH_ALL_AXES, &c->in[MASK].shape, NULL, NULL);
     return read_scale(c, &l->scale);
 }
 
@@ -52,12 +55,14 @@ static oh_status attention_plan(oh_call *c) {
 
 static void attention_run(oh_call *c) {
     const attention_layout *l = c->state;
-    OH_LAUNCH_COSTLY(c, attention, oh_tensor_count(&c->out[0]) / oh_max(l->width, 1), l->keys * l->depth, c->in[Q].data, c->in[K].data,
-                     c->in[V].data, c->in[MASK].data, c->out[0].data, c->out[1].data, *l);
+    OH_LAUNCH_COSTLY(c, attention, oh_tensor_count(&c->out[0]) / oh_max(l->width, 1),
+                     l->keys * l->depth, c->in[Q].data, c->in[K].data, c->in[V].data,
+                     c->in[MASK].data, c->out[0].data, c->out[1].data, *l);
 }
 
 static oh_status derive_attention(oh_grad *g) {
-    if (g->node->input_count != Y) return oh_fail(g->err, OH_INVALID, "it needs all %d inputs, if only as absent ones", Y);
+    if (g->node->input_count != Y)
+        return oh_fail(g->err, OH_INVALID, "it needs all %d inputs, if only as absent ones", Y);
     oh_grad_emit(g, "FusedAttentionGradient(I* O0 O1 G0) -> D0 D1 D2");
     return OH_OK;
 }
@@ -75,14 +80,17 @@ static oh_status gradient_plan(oh_call *c) {
 
 static void gradient_run(oh_call *c) {
     for (int i = Q; i <= V; i++) oh_run_zero(c, c->out[i].data, oh_tensor_bytes(&c->out[i]));
-    OH_LAUNCH(c, attention_gradient, oh_tensor_count(&c->in[LOG_SUM]), c->in[Q].data, c->in[K].data, c->in[V].data, c->in[MASK].data, c->in[Y].data,
-              c->in[LOG_SUM].data, c->in[DY].data, c->out[Q].data, c->out[K].data, c->out[V].data, *(attention_layout *)c->state);
+    OH_LAUNCH(c, attention_gradient, oh_tensor_count(&c->in[LOG_SUM]), c->in[Q].data, c->in[K].data,
+              c->in[V].data, c->in[MASK].data, c->in[Y].data, c->in[LOG_SUM].data, c->in[DY].data,
+              c->out[Q].data, c->out[K].data, c->out[V].data, *(attention_layout *)c->state);
 }
 
 /* With scores 0 and ln 3, the weights are 1/4 and 3/4. */
 static const oh_case attention_cases[] = {
-    {"two keys", .in = {"1x1 = 1", "1x2 = 0 2.197225", "2x1 = 4 8", "", "scalar = 0.5", "", ""}, .out = {"1x1 = 7"}},
-    {"a mask", .vary = "b=1..2 l=1..3 s=1..4", .in = {"$bx$lx2", "$bx2x$s", "$bx$sx3", "$lx$s", "", "", ""}, .out = {"$bx$lx3"}},
+    {"two keys", .in = {"1x1 = 1", "1x2 = 0 2.197225", "2x1 = 4 8", "", "scalar = 0.5", "", ""},
+     .out = {"1x1 = 7"}},
+    {"a mask", .vary = "b=1..2 l=1..3 s=1..4",
+     .in = {"$bx$lx2", "$bx2x$s", "$bx$sx3", "$lx$s", "", "", ""}, .out = {"$bx$lx3"}},
 };
 
 const oh_op oh_op_fused_attention = {

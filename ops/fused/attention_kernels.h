@@ -9,22 +9,26 @@ typedef struct {
     math_walk mask_walk; /* from a score to its place in the mask */
 } attention_layout;
 
-OH_SHARED float attention_score(const attention_layout *l, const float *q, const float *k, const float *mask, int64_t row, int64_t key) {
+OH_SHARED float attention_score(const attention_layout *l, const float *q, const float *k,
+                                const float *mask, int64_t row, int64_t key) {
     const float *column = k + row / l->rows * l->depth * l->keys + key;
     float sum = 0;
     for (int64_t d = 0; d < l->depth; d++) sum += q[row * l->depth + d] * column[d * l->keys];
-    return sum * l->scale + (mask ? mask[math_walk_at(&l->mask_walk, row * l->keys + key).at[0]] : 0);
+    return sum * l->scale +
+           (mask ? mask[math_walk_at(&l->mask_walk, row * l->keys + key).at[0]] : 0);
 }
 
 /* One item for each row of Q. No score is stored, so each is computed twice. */
 OH_KERNEL(attention, 6, const float *q, *k, *v, *mask; float *y, *log_sum; attention_layout l;) {
     float largest = -FLT_MAX, sum = 0, *y = a.y + i * a.l.width;
-    for (int64_t key = 0; key < a.l.keys; key++) largest = fmaxf(largest, attention_score(&a.l, a.q, a.k, a.mask, i, key));
+    for (int64_t key = 0; key < a.l.keys; key++)
+        largest = fmaxf(largest, attention_score(&a.l, a.q, a.k, a.mask, i, key));
     for (int64_t e = 0; e < a.l.width; e++) y[e] = 0;
     for (int64_t key = 0; key < a.l.keys; key++) {
         const float weight = expf(attention_score(&a.l, a.q, a.k, a.mask, i, key) - largest);
         sum += weight;
-        for (int64_t e = 0; e < a.l.width; e++) y[e] += weight * a.v[(i / a.l.rows * a.l.keys + key) * a.l.width + e];
+        for (int64_t e = 0; e < a.l.width; e++)
+            y[e] += weight * a.v[(i / a.l.rows * a.l.keys + key) * a.l.width + e];
     }
     for (int64_t e = 0; e < a.l.width && sum > 0; e++) y[e] /= sum;
     if (a.log_sum) a.log_sum[i] = sum > 0 ? largest + logf(sum) : 0;

@@ -105,11 +105,12 @@ static void select_gradient_run(oh_call *c) {
 
 static const oh_case dense_cases[] = {
     /* Weighted differences 0.5, 4, 0 and -1.5: (0.125 + 3.5 + 0 + 3 * 1) / 2 rows. */
-    {"both weights", .in = {"2x2 = 0.5 3 1 -1", "2x2 = 0 1 5 0.5", "2x2 = 1 2 0 1", "2x2 = 1 1 1 3"},
+    {"both weights",
+     .in = {"2x2 = 0.5 3 1 -1", "2x2 = 0 1 5 0.5", "2x2 = 1 2 0 1", "2x2 = 1 1 1 3"},
      .out = {"scalar = 3.3125"}},
     /* 0.5 * (1 / 4 + (3 - 1)) */
-    {"beta and scale", "beta=2.0 scale=0.5", .in = {"1x2 = 1 -3", "1x2 = 0 0", "2 = 1 1", "2 = 1 1"},
-     .out = {"scalar = 1.125"}},
+    {"beta and scale", "beta=2.0 scale=0.5",
+     .in = {"1x2 = 1 -3", "1x2 = 0 0", "2 = 1 1", "2 = 1 1"}, .out = {"scalar = 1.125"}},
     {"no boxes", .in = {"0x4", "0x4", "0x4", "0x4"}, .out = {"scalar = 0"}},
     {"any shape", "beta=0.5", .vary = "n=1..4 d=1..8", .in = {"$nx$d", "$nx$d", "$nx$d", "$nx$d"},
      .out = {"scalar"}},

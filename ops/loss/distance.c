@@ -132,30 +132,30 @@ const oh_op oh_op_squared_l2_distance_gradient = {
     .run = rows_gradient_run,
 };
 
-#define MEAN_LOSS(id, type, arguments, sentence) \
-    const oh_op oh_op_##id = { \
-        .name = type, \
-        .doc = sentence, \
-        .dialects = OH_IN_ONNX, \
-        OH_INPUTS(2, 2), \
-        OH_OUTPUTS(1, 2), \
-        .args = arguments, \
-        .flags = OH_OP_FLOAT32 | OH_OP_LOSS, \
-        .plan = mean_plan, \
-        .run = mean_run, \
-        .gradient = type "Gradient(I0 I1 G0) -> D0 D1", \
-        OH_CASES(id##_cases), \
-    }; \
-    const oh_op oh_op_##id##_gradient = { \
-        .name = type "Gradient", \
-        .doc = "The gradients of X and the target, from both and the loss's gradient.", \
-        .dialects = OH_IN_ONNX, \
-        OH_INPUTS(3, 3), \
-        OH_OUTPUTS(1, 2), \
-        .args = arguments, \
-        .flags = OH_OP_FLOAT32, \
-        .plan = mean_gradient_plan, \
-        .run = mean_gradient_run, \
+#define MEAN_LOSS(id, type, arguments, sentence)                                                   \
+    const oh_op oh_op_##id = {                                                                     \
+        .name = type,                                                                              \
+        .doc = sentence,                                                                           \
+        .dialects = OH_IN_ONNX,                                                                    \
+        OH_INPUTS(2, 2),                                                                           \
+        OH_OUTPUTS(1, 2),                                                                          \
+        .args = arguments,                                                                         \
+        .flags = OH_OP_FLOAT32 | OH_OP_LOSS,                                                       \
+        .plan = mean_plan,                                                                         \
+        .run = mean_run,                                                                           \
+        .gradient = type "Gradient(I0 I1 G0) -> D0 D1",                                            \
+        OH_CASES(id##_cases),                                                                      \
+    };                                                                                             \
+    const oh_op oh_op_##id##_gradient = {                                                          \
+        .name = type "Gradient",                                                                   \
+        .doc = "The gradients of X and the target, from both and the loss's gradient.",            \
+        .dialects = OH_IN_ONNX,                                                                    \
+        OH_INPUTS(3, 3),                                                                           \
+        OH_OUTPUTS(1, 2),                                                                          \
+        .args = arguments,                                                                         \
+        .flags = OH_OP_FLOAT32,                                                                    \
+        .plan = mean_gradient_plan,                                                                \
+        .run = mean_gradient_run,                                                                  \
     }
 
 MEAN_LOSS(mean_squared_error, "MeanSquaredError", NULL,

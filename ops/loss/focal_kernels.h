@@ -34,8 +34,8 @@ OH_SHARED loss_focal_term loss_sigmoid_focal_at(loss_focal f, const float *x, in
     if (label == -1) return term;
     const bool object = label == loss_class_of(f.layout, score) + 1;
     const float logit = object ? x[score] : -x[score];
-    term = loss_focal_at(f, object, loss_sigmoid(logit), loss_sigmoid(-logit),
-                         -loss_softplus(-logit));
+    term =
+        loss_focal_at(f, object, loss_sigmoid(logit), loss_sigmoid(-logit), -loss_softplus(-logit));
     if (!object) term.slope = -term.slope;
     return term;
 }

@@ -98,27 +98,27 @@ static const oh_case accuracy_cases[] = {
 };
 
 #define CROSS_ENTROPY(id, type, sentence)                                                          \
-    const oh_op oh_op_##id = { \
-        .name = type, \
-        .doc = sentence, \
-        .dialects = OH_IN_CAFFE2, \
-        OH_INPUTS(2, 2), \
-        OH_OUTPUTS(1, 1), \
-        .flags = OH_OP_FLOAT32 | OH_OP_LOSS, \
-        .plan = cross_entropy_plan, \
-        .run = cross_entropy_run, \
-        .gradient = type "Gradient(I0 I1 G0) -> D0", \
-        OH_CASES(id##_cases), \
-    }; \
-    const oh_op oh_op_##id##_gradient = { \
-        .name = type "Gradient", \
-        .doc = "dP from the probabilities P, the labels and dY.", \
-        .dialects = OH_IN_CAFFE2, \
-        OH_INPUTS(3, 3), \
-        OH_OUTPUTS(1, 1), \
-        .flags = OH_OP_FLOAT32, \
-        .plan = cross_entropy_gradient_plan, \
-        .run = cross_entropy_gradient_run, \
+    const oh_op oh_op_##id = {                                                                     \
+        .name = type,                                                                              \
+        .doc = sentence,                                                                           \
+        .dialects = OH_IN_CAFFE2,                                                                  \
+        OH_INPUTS(2, 2),                                                                           \
+        OH_OUTPUTS(1, 1),                                                                          \
+        .flags = OH_OP_FLOAT32 | OH_OP_LOSS,                                                       \
+        .plan = cross_entropy_plan,                                                                \
+        .run = cross_entropy_run,                                                                  \
+        .gradient = type "Gradient(I0 I1 G0) -> D0",                                               \
+        OH_CASES(id##_cases),                                                                      \
+    };                                                                                             \
+    const oh_op oh_op_##id##_gradient = {                                                          \
+        .name = type "Gradient",                                                                   \
+        .doc = "dP from the probabilities P, the labels and dY.",                                  \
+        .dialects = OH_IN_CAFFE2,                                                                  \
+        OH_INPUTS(3, 3),                                                                           \
+        OH_OUTPUTS(1, 1),                                                                          \
+        .flags = OH_OP_FLOAT32,                                                                    \
+        .plan = cross_entropy_gradient_plan,                                                       \
+        .run = cross_entropy_gradient_run,                                                         \
     }
 
 CROSS_ENTROPY(label_cross_entropy, "LabelCrossEntropy",

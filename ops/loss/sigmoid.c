@@ -102,9 +102,10 @@ static void total_gradient_run(oh_call *c) {
 #define TARGETS "2x3 = 1 0 1 0 0.5 1"
 
 static const oh_case rows_cases[] = {
-    {"mean over the last axis", .in = {LOGITS, TARGETS}, .out = {"2 = @A"}},
-    {"log D trick", "log_D_trick=1", .in = {LOGITS, TARGETS}, .out = {"2 = @B"}},
-    {"unjoined", "unjoined_lr_loss=1", .in = {LOGITS, TARGETS}, .out = {"2 = @C"}},
+    {"mean over the last axis", .in = {LOGITS, TARGETS}, .out = {"2 = 0.8295924 0.8268287"}},
+    {"log D trick", "log_D_trick=1", .in = {LOGITS, TARGETS}, .out = {"2 = 0.07830695 0.0730234"}},
+    {"unjoined", "unjoined_lr_loss=1", .in = {LOGITS, TARGETS},
+     .out = {"2 = -0.6243573 0.5435693"}},
     {"a scalar", .in = {"scalar = 0", "scalar = 1"}, .out = {"scalar = 0.6931472"}},
     {"any shape", .vary = "n=1..3 m=1..3 d=1..5", .in = {"$nx$mx$d", "$nx$mx$d ~ 0 1"},
      .out = {"$nx$m"}},

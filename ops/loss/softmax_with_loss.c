@@ -66,7 +66,10 @@ static oh_status gradient_plan(oh_call *c) {
     OH_TRY(plan_inputs(c, probabilities, s));
     OH_TRY(oh_loss_expect_alike(c, probabilities, "the probabilities"));
     OH_TRY(oh_loss_plan_gradient(c, 1));
-    if (oh_node_int(c->node, "only_loss", 0)) oh_plan_view(c, 0, probabilities, c->in[0].shape);
+    if (oh_node_int(c->node, "only_loss", 0)) {
+        oh_plan_view(c, 0, probabilities, c->in[0].shape);
+        c->out_plan[0].rewritten = true;
+    }
     if (s->spatial) oh_loss_plan_buffer(c, s->positions);
     if (s->spatial || s->weighted) oh_loss_plan_buffer(c, 1);
     return OH_OK;

@@ -13,7 +13,8 @@ typedef struct {
 
 /* The terms `j` of part `part`, out of `count` in all. */
 #define LOSS_FOR_PART(j, part, count)                                                              \
-    for (int64_t j = (part) * LOSS_PART_LENGTH; j < (count) && j < ((part) + 1) * LOSS_PART_LENGTH; j++)
+    for (int64_t j = (part)*LOSS_PART_LENGTH; j < (count) && j < ((part) + 1) * LOSS_PART_LENGTH;  \
+         j++)
 
 /* What multiplies each term. Without `totals` nothing divides; without weight nothing counts. */
 OH_SHARED float loss_factor(float scale, const loss_totals *totals) {

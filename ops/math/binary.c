@@ -25,12 +25,11 @@ void oh_run_binary_gradient(oh_call *c, binary_function function, const oh_tenso
     const oh_shape *full = &dy->shape;
     const unsigned axes = oh_repeated_axes(full, by_q ? &q->shape : &p->shape);
     const math_walk summed = oh_walk_over(full, axes, &p->shape, &q->shape, full);
-    OH_LAUNCH_COSTLY(c, binary_gradient, oh_tensor_count(d), 8 * summed.count + 1, .p = p->data,
-                     .q = q->data, .dy = dy->data, .d = d->data, .dtype = dy->dtype,
-                     .q_type = q->dtype, .by_q = by_q, .function = function,
-                     .constant = oh_node_float(c->node, "exponent", 0), .factor = factor,
-                     .kept = oh_walk_over(full, ~axes, &p->shape, &q->shape, full),
-                     .summed = summed);
+    OH_LAUNCH_COSTLY(
+        c, binary_gradient, oh_tensor_count(d), 8 * summed.count + 1, .p = p->data, .q = q->data,
+        .dy = dy->data, .d = d->data, .dtype = dy->dtype, .q_type = q->dtype, .by_q = by_q,
+        .function = function, .constant = oh_node_float(c->node, "exponent", 0), .factor = factor,
+        .kept = oh_walk_over(full, ~axes, &p->shape, &q->shape, full), .summed = summed);
 }
 
 /* The axis of the first operand at which the second starts, in Caffe2's older rule. */
@@ -97,7 +96,8 @@ static const oh_tensor *aligned_operand(oh_call *c, int input) {
 
 static void binary_run(oh_call *c) {
     const bool truncates = oh_node_int(c->node, "fmod", 0);
-    oh_run_binary(c, truncates ? BINARY_FMOD : oh_variant(c), &c->in[0], aligned_operand(c, 1), 1, &c->out[0]);
+    oh_run_binary(c, truncates ? BINARY_FMOD : oh_variant(c), &c->in[0], aligned_operand(c, 1), 1,
+                  &c->out[0]);
 }
 
 /* Inputs are dY, A, B; PReluGradient has Y before them. */
@@ -140,8 +140,9 @@ static oh_status derive_arithmetic(oh_grad *g) {
     if (g->wanted[1] && function == BINARY_MUL)
         full[1] = oh_grad_emit(g, "!Mul(G0 I0) -> T1")->outputs[0];
     if (g->wanted[0] && function >= BINARY_MUL)
-        full[0] = oh_grad_emit(g, function == BINARY_MUL ? "!Mul(G0 I1) -> T0" : "!Div(G0 I1) -> T0")
-                      ->outputs[0];
+        full[0] =
+            oh_grad_emit(g, function == BINARY_MUL ? "!Mul(G0 I1) -> T0" : "!Div(G0 I1) -> T0")
+                ->outputs[0];
     oh_grad_sum_to(g, 0, full[0]);
     if (function != BINARY_DIV) oh_grad_sum_to(g, 1, full[1]);
     return OH_OK;
@@ -176,16 +177,16 @@ static oh_status derive_arithmetic(oh_grad *g) {
         {"NumPy's rule", .in = {"2x1 = 6 8", "2 = 2 4"}, .out = {"2x2 = " result}},                \
         {"as PyTorch derives it", .in = {"$nx1x$k", "$mx1 ~ 1 2"}, .out = {"$nx$mx$k"},            \
          .vary = "n=1..3 m=1..3 k=1..4", .opset = 14},                                             \
-        {"the older rule", "broadcast=1 axis=1", .in = {"2x$nx3", "$n ~ 1 2"},                     \
-         .out = {"2x$nx3"}, .vary = "n=1..4"},                                                     \
+        {"the older rule", "broadcast=1 axis=1", .in = {"2x$nx3", "$n ~ 1 2"}, .out = {"2x$nx3"},  \
+         .vary = "n=1..4"},                                                                        \
         {"shapes that disagree", .in = {"2x3", "4"}, .fails = "do not broadcast"}};                \
     BINARY_OP(id, type, function, BOTH, sentence, .min_inputs = 2, .args = LEGACY_ARGS,            \
               .derive = derive_arithmetic);                                                        \
     GRADIENT_OP(id, type, function)
 #define TEST_OP(id, type, function, dialect, sentence, dtype, result)                              \
-    static const oh_case id##_cases[] = {{"each outcome",                                          \
-                                          .in = {"4:" dtype " = 0 0 1 1", "4:" dtype " = 0 1 0 1"}, \
-                                          .out = {"4:" result}}};                                  \
+    static const oh_case id##_cases[] = {                                                          \
+        {"each outcome", .in = {"4:" dtype " = 0 0 1 1", "4:" dtype " = 0 1 0 1"},                 \
+         .out = {"4:" result}}};                                                                   \
     BINARY_OP(id, type, function, dialect, sentence, .min_inputs = 2, .args = LEGACY_ARGS,         \
               .gradient = OH_NO_GRADIENT)
 

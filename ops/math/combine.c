@@ -65,7 +65,8 @@ static oh_status mean_gradient_plan(oh_call *c) {
 
 static void sum_into(oh_call *c, const oh_shape *aligned, double factor, const oh_tensor *out) {
     const oh_tensor shape_alone = {.shape = *aligned};
-    oh_run_binary_gradient(c, BINARY_ADD, &shape_alone, &shape_alone, false, &c->in[0], factor, out);
+    oh_run_binary_gradient(c, BINARY_ADD, &shape_alone, &shape_alone, false, &c->in[0], factor,
+                           out);
 }
 
 static void mean_gradient_run(oh_call *c) {
@@ -95,8 +96,8 @@ static void mean_gradient_run(oh_call *c) {
                                          .dialects = OH_IN_BOTH,                                   \
                                          OH_INPUTS(least, OH_MANY),                                \
                                          OH_OUTPUTS(1, OH_MANY),                                   \
-                                         .in_place = "0:0 1:0", \
-.plan = kind##_gradient_plan,                             \
+                                         .in_place = "0:0 1:0",                                    \
+                                         .plan = kind##_gradient_plan,                             \
                                          .run = kind##_gradient_run}
 
 COMBINE_OP(sum, "Sum", BINARY_ADD, "Adds its inputs.", "9 12", .derive = derive_sum);
@@ -179,8 +180,8 @@ static void where_run(oh_call *c) {
 static oh_status derive_where(oh_grad *g) {
     for (int side = 0; side < 2; side++) {
         if (!g->wanted[1 + side]) continue;
-        oh_node *node = oh_grad_emit(g, side ? "!WhereGradient(I0 G0) -> T1"
-                                             : "!WhereGradient(I0 G0) -> T0");
+        oh_node *node =
+            oh_grad_emit(g, side ? "!WhereGradient(I0 G0) -> T1" : "!WhereGradient(I0 G0) -> T0");
         oh_node_set_int(g->graph, node, "where_false", side);
         oh_grad_sum_to(g, 1 + side, node->outputs[0]);
     }

@@ -100,8 +100,8 @@ static oh_status gemm_plan(oh_call *c) {
     OH_TRY(oh_expect_rank(c, first + 1, "B", 2, 2));
     for (int i = 0; i < c->in_count; i++)
         if (oh_is_set(&c->in[i])) OH_TRY(oh_expect_dtype(c, i, "each input", a->dtype));
-    OH_TRY(oh_product_sizes(c, p, a->shape.dim[0], a->shape.dim[1], b->shape.dim[0],
-                            b->shape.dim[1]));
+    OH_TRY(
+        oh_product_sizes(c, p, a->shape.dim[0], a->shape.dim[1], b->shape.dim[0], b->shape.dim[1]));
     const oh_shape y = OH_SHAPE(p->m, p->n);
     oh_shape widened = y;
     OH_TRY(oh_broadcast_into(c, &widened, &bias->shape));

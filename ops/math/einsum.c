@@ -74,7 +74,8 @@ static bool read_equation(const char *at, equation *e, int operands) {
 static oh_status plan_equation(oh_call *c, int first) {
     equation *e = oh_plan_state(c, sizeof *e);
     const char *text = oh_node_string(c->node, "equation", "");
-    for (int i = 0; i < c->in_count; i++) OH_TRY(oh_expect_dtype(c, i, "each input", c->in[0].dtype));
+    for (int i = 0; i < c->in_count; i++)
+        OH_TRY(oh_expect_dtype(c, i, "each input", c->in[0].dtype));
     for (int i = first; i < c->in_count; i++) e->shape[i - first] = c->in[i].shape;
     if (read_equation(text, e, c->in_count - first)) return OH_OK;
     return oh_plan_fail(c, "the equation '%.80s' does not suit the inputs, or has over %d indices",

@@ -29,7 +29,8 @@ enum { A, B, Y };
 
 /* `role` says which of the three tensors the product's first, second and result are. */
 static void run_batch(oh_call *c, const oh_product *p, oh_gemm gemm, const int role[3]) {
-    const math_walk walk = oh_walk_over(&p->batch, OH_ALL_AXES, &p->a_batch, &p->b_batch, &p->batch);
+    const math_walk walk =
+        oh_walk_over(&p->batch, OH_ALL_AXES, &p->a_batch, &p->b_batch, &p->batch);
     const int64_t size[] = {p->m * p->k, p->k * p->n, p->m * p->n};
     if (walk.rank == 1 && walk.count && walk.stride[role[2]][0]) {
         gemm.batch = walk.count;
@@ -60,9 +61,10 @@ void oh_run_product(oh_call *c, const oh_product *product, const float *a, const
     else if (!p.k)
         oh_run_zero(c, y->data, oh_tensor_bytes(y));
     if (p.k && y->data)
-        run_batch(c, &p, (oh_gemm){a, b, y->data, p.transpose_a, p.transpose_b, p.m, p.n, p.k,
-                                   p.alpha, biased},
-                  (const int[]){A, B, Y});
+        run_batch(
+            c, &p,
+            (oh_gemm){a, b, y->data, p.transpose_a, p.transpose_b, p.m, p.n, p.k, p.alpha, biased},
+            (const int[]){A, B, Y});
 }
 
 void oh_run_product_gradient(oh_call *c, const oh_product *product, const float *a, const float *b,

@@ -65,11 +65,10 @@ static void reduce_run(oh_call *c) {
     const reduction *r = c->state;
     const math_walk kept = walk_of(r, false), summed = walk_of(r, true);
     if (r->function >= REDUCE_ARG_MAX)
-        OH_LAUNCH_COSTLY(c, reduce_position, kept.count, summed.count, .x = c->in[0].data,
-                         .y = c->out[0].data, .dtype = c->in[0].dtype,
-                         .largest = r->function == REDUCE_ARG_MAX,
-                         .last = oh_node_int(c->node, "select_last_index", 0), .kept = kept,
-                         .summed = summed);
+        OH_LAUNCH_COSTLY(
+            c, reduce_position, kept.count, summed.count, .x = c->in[0].data, .y = c->out[0].data,
+            .dtype = c->in[0].dtype, .largest = r->function == REDUCE_ARG_MAX,
+            .last = oh_node_int(c->node, "select_last_index", 0), .kept = kept, .summed = summed);
     else
         OH_LAUNCH_COSTLY(c, reduce, kept.count, 4 * summed.count + 1, .x = c->in[0].data,
                          .y = c->out[0].data, .dtype = c->in[0].dtype, .function = r->function,

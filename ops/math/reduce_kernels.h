@@ -17,7 +17,8 @@ OH_SHARED double reduce_step(reduce_function function, double total, double x) {
     case REDUCE_L1: return total + fabs(x);
     case REDUCE_L2:
     case REDUCE_SUM_SQUARE: return total + x * x;
-    case REDUCE_LOG_SUM_EXP: return isinf(x) ? fmax(total, x) : fmax(total, x) + log1p(exp(-fabs(total - x)));
+    case REDUCE_LOG_SUM_EXP:
+        return isinf(x) ? fmax(total, x) : fmax(total, x) + log1p(exp(-fabs(total - x)));
     default: return total + x;
     }
 }

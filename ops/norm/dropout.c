@@ -8,7 +8,8 @@ static oh_status read_scalar(oh_call *c, int input, const char *role, double *va
 
 /* Leaves the ratio in c->state: 0 outside training. ONNX has it, and the mode, from `input` on. */
 static oh_status plan_ratio(oh_call *c, int input, bool *trains) {
-    double ratio = oh_node_float(c->node, "ratio", 0.5f), training = !oh_node_int(c->node, "is_test", oh_is_onnx(c));
+    double ratio = oh_node_float(c->node, "ratio", 0.5f),
+           training = !oh_node_int(c->node, "is_test", oh_is_onnx(c));
     OH_TRY(oh_expect_float(c, 0, "the input"));
     OH_TRY(read_scalar(c, input, "the ratio", &ratio));
     OH_TRY(read_scalar(c, input + 1, "the training mode", &training));
@@ -27,7 +28,8 @@ static oh_status dropout_plan(oh_call *c) {
 }
 
 static void dropout_run(oh_call *c) {
-    OH_LAUNCH(c, dropout, oh_tensor_count(&c->in[0]), c->in[0].data, c->out[0].data, c->out[1].data, c->in[0].dtype, *(float *)c->state, c->seed);
+    OH_LAUNCH(c, dropout, oh_tensor_count(&c->in[0]), c->in[0].data, c->out[0].data, c->out[1].data,
+              c->in[0].dtype, *(float *)c->state, c->seed);
 }
 
 static oh_status derive_dropout(oh_grad *g) {
@@ -51,13 +53,15 @@ static oh_status gradient_plan(oh_call *c) {
 }
 
 static void gradient_run(oh_call *c) {
-    OH_LAUNCH(c, dropout_gradient, oh_tensor_count(&c->in[0]), c->in[0].data, c->in[1].data, c->out[0].data, c->in[0].dtype, *(float *)c->state);
+    OH_LAUNCH(c, dropout_gradient, oh_tensor_count(&c->in[0]), c->in[0].data, c->in[1].data,
+              c->out[0].data, c->in[0].dtype, *(float *)c->state);
 }
 
 static const oh_case dropout_cases[] = {
     {"test mode", "is_test=1", .in = {"2 = 1 2"}, .out = {"2 = 1 2"}},
     {"drops nothing", "ratio=0.0", .in = {"2 = 1 2"}, .out = {"2 = 1 2", "2:bool = 1 1"}},
-    {"drops all", .in = {"2 = 1 2", "scalar = 1", "scalar:bool = 1"}, .out = {"2 = 0 0", "2:bool = 0 0"}, .opset = 13},
+    {"drops all", .in = {"2 = 1 2", "scalar = 1", "scalar:bool = 1"},
+     .out = {"2 = 0 0", "2:bool = 0 0"}, .opset = 13},
     {"drops some", "ratio=0.4", .vary = "n=5..30", .in = {"$n"}, .out = {"$n", "$n:bool"}},
 };
 

@@ -12,7 +12,9 @@ OH_KERNEL(layer_norm, 6, const float *x, *scale, *bias; float *y, *mean, *deviat
     for (int64_t j = 0; j < a.length; j++) variance += (x[j] - mean) * (x[j] - mean);
     const double sigma = sqrt(variance / (double)a.length + a.epsilon);
     for (int64_t j = 0; j < a.length; j++)
-        a.y[i * a.length + j] = (float)((x[j] - mean) / sigma * (a.scale ? a.scale[j % a.scales] : 1) + (a.bias ? a.bias[j % a.biases] : 0));
+        a.y[i * a.length + j] =
+            (float)((x[j] - mean) / sigma * (a.scale ? a.scale[j % a.scales] : 1) +
+                    (a.bias ? a.bias[j % a.biases] : 0));
     if (a.mean) a.mean[i] = (float)mean;
     if (a.deviation) a.deviation[i] = (float)(a.inverts ? 1 / sigma : sigma);
 }
@@ -27,7 +29,9 @@ OH_KERNEL(layer_norm_gradient, 6, const float *dy, *x, *scale, *mean, *deviation
         weighted += slope * (x[j] - a.mean[i]) * inverse;
     }
     for (int64_t j = 0; j < a.length; j++)
-        a.dx[i * a.length + j] = (float)(inverse * (dy[j] * (a.scale ? a.scale[j % a.scales] : 1) - (sum + (x[j] - a.mean[i]) * inverse * weighted) / (double)a.length));
+        a.dx[i * a.length + j] =
+            (float)(inverse * (dy[j] * (a.scale ? a.scale[j % a.scales] : 1) -
+                               (sum + (x[j] - a.mean[i]) * inverse * weighted) / (double)a.length));
 }
 
 /* One item for each of `period` parameters. Without `x`: the bias's gradient. */
@@ -35,14 +39,17 @@ OH_KERNEL(layer_norm_parameter, 5, const float *dy, *x, *mean, *deviation; float
     double sum = 0;
     for (int64_t at = i; at < a.count; at += a.period) {
         const int64_t row = at / a.length;
-        sum += a.dy[at] * (!a.x ? 1 : (a.x[at] - a.mean[row]) * (a.inverts ? a.deviation[row] : 1 / a.deviation[row]));
+        sum += a.dy[at] * (!a.x ? 1
+                                : (a.x[at] - a.mean[row]) *
+                                      (a.inverts ? a.deviation[row] : 1 / a.deviation[row]));
     }
     a.d[i] = (float)sum;
 }
 
 /* One item for each line. With `dy`: the gradient. */
 OH_KERNEL(unit_norm, 3, const float *x, *dy; float *y; int64_t length, inner; bool absolute;) {
-    const int64_t first = i / a.inner * a.length * a.inner + i % a.inner, end = first + a.length * a.inner;
+    const int64_t first = i / a.inner * a.length * a.inner + i % a.inner,
+                  end = first + a.length * a.inner;
     double norm = 0, along = 0;
     for (int64_t at = first; at < end; at += a.inner) {
         norm += a.absolute ? fabsf(a.x[at]) : (double)a.x[at] * a.x[at];
@@ -50,7 +57,8 @@ OH_KERNEL(unit_norm, 3, const float *x, *dy; float *y; int64_t length, inner; bo
     }
     norm = fmax(a.absolute ? norm : sqrt(norm), 1e-12);
     for (int64_t at = first; at < end; at += a.inner) {
-        const double direction = a.absolute ? (double)((a.x[at] > 0) - (a.x[at] < 0)) : a.x[at] / norm;
+        const double direction =
+            a.absolute ? (double)((a.x[at] > 0) - (a.x[at] < 0)) : a.x[at] / norm;
         a.y[at] = (float)(a.dy ? (a.dy[at] - direction * along / norm) / norm : a.x[at] / norm);
     }
 }
@@ -82,5 +90,6 @@ OH_KERNEL(lrn_gradient, 4, const float *x, *y, *dy; float *dx; lrn_rule rule;) {
         const int64_t at = i + (k - channel) * a.rule.inner;
         sum += a.dy[at] * a.y[at] / lrn_scale(a.rule, a.x, at);
     }
-    a.dx[i] = a.dy[i] * powf(lrn_scale(a.rule, a.x, i), -a.rule.beta) - 2 * a.rule.alpha * a.rule.beta / (float)a.rule.size * a.x[i] * sum;
+    a.dx[i] = a.dy[i] * powf(lrn_scale(a.rule, a.x, i), -a.rule.beta) -
+              2 * a.rule.alpha * a.rule.beta / (float)a.rule.size * a.x[i] * sum;
 }

@@ -32,7 +32,8 @@ static void momentum_run(oh_call *c) {
 }
 
 static const oh_case momentum_cases[] = {
-    {"one step", "momentum=0.5", .in = {"1 = 2", "1 = 4", "1 = 0.1"}, .out = {"1 = 2.2", "1 = 2.2"}},
+    {"one step", "momentum=0.5", .in = {"1 = 2", "1 = 4", "1 = 0.1"},
+     .out = {"1 = 2.2", "1 = 2.2"}},
 };
 
 const oh_op oh_op_momentum_sgd = {

@@ -62,7 +62,8 @@ static oh_status zero_grad_plan(oh_call *c) {
 }
 
 static void zero_grad_run(oh_call *c) {
-    for (int i = 0; i < c->out_count; i++) oh_run_zero(c, c->out[i].data, oh_tensor_bytes(&c->out[i]));
+    for (int i = 0; i < c->out_count; i++)
+        oh_run_zero(c, c->out[i].data, oh_tensor_bytes(&c->out[i]));
 }
 
 static const oh_case zero_grad_cases[] = {
@@ -95,7 +96,8 @@ static void sgd_run(oh_call *c) {
 }
 
 static const oh_case sgd_cases[] = {
-    {"the first step", "lr=0.1 momentum=0.5", .in = {"1 = 1", "1 = 2"}, .out = {"1 = 0.8", "1 = 2"}},
+    {"the first step", "lr=0.1 momentum=0.5", .in = {"1 = 1", "1 = 2"},
+     .out = {"1 = 0.8", "1 = 2"}},
     {"a later step", "lr=0.1 momentum=0.5", .in = {"1 = 1", "1 = 2", "1 = 4"},
      .out = {"1 = 0.6", "1 = 4"}},
 };

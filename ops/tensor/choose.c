@@ -8,30 +8,37 @@ static oh_status top_k_plan(oh_call *c) {
     int64_t k = -1;
     OH_TRY(oh_plan_axis(c, oh_node_int(c->node, "axis", -1), shape.rank, axis));
     OH_TRY(oh_read_int(c, 1, "k", &k));
-    if (k < 0 || k > shape.dim[*axis]) return oh_plan_fail(c, "k must be from 0 to %" PRId64, shape.dim[*axis]);
+    if (k < 0 || k > shape.dim[*axis])
+        return oh_plan_fail(c, "k must be from 0 to %" PRId64, shape.dim[*axis]);
     shape.dim[*axis] = k;
     oh_plan_output(c, 0, c->in[0].dtype, shape);
     oh_plan_output(c, 1, OH_I64, shape);
-    return oh_wants_output(c, 0) && oh_wants_output(c, 1) ? OH_OK : oh_plan_fail(c, "it needs both outputs");
+    return oh_wants_output(c, 0) && oh_wants_output(c, 1)
+               ? OH_OK
+               : oh_plan_fail(c, "it needs both outputs");
 }
 
 static void top_k_run(oh_call *c) {
     const oh_tensor *x = &c->in[0];
     const int axis = *(int *)c->state;
     const int64_t k = c->out[0].shape.dim[axis], length = x->shape.dim[axis];
-    OH_LAUNCH_COSTLY(c, top_k, k ? oh_tensor_count(x) / length : 0, length, x->data, c->out[0].data, c->out[1].data, x->dtype,
-                     oh_node_int(c->node, "largest", 1), oh_dtype_bytes(x->dtype), length, oh_shape_span(&x->shape, axis + 1, x->shape.rank), k);
+    OH_LAUNCH_COSTLY(c, top_k, k ? oh_tensor_count(x) / length : 0, length, x->data, c->out[0].data,
+                     c->out[1].data, x->dtype, oh_node_int(c->node, "largest", 1),
+                     oh_dtype_bytes(x->dtype), length,
+                     oh_shape_span(&x->shape, axis + 1, x->shape.rank), k);
 }
 
 static oh_status derive_top_k(oh_grad *g) {
     if (g->output_grads[0] != OH_NO_BLOB)
-        oh_node_set_int(g->graph, oh_grad_emit(g, "!GatherElementsGradient(S0 O1 G0) -> D0"), "axis", oh_node_int(g->node, "axis", -1));
+        oh_node_set_int(g->graph, oh_grad_emit(g, "!GatherElementsGradient(S0 O1 G0) -> D0"),
+                        "axis", oh_node_int(g->node, "axis", -1));
     return OH_OK;
 }
 
 static const oh_case top_k_cases[] = {
     {"largest", "k=2", .in = {"1x4 = 1 7 3 5"}, .out = {"1x2 = 7 5", "1x2:int64 = 1 3"}},
-    {"smallest, the first of a tie", "largest=0 axis=0", .in = {"3:int64 = 2 2 1", "1:int64 = 2"}, .out = {"2:int64 = 1 2", "2:int64 = 2 0"}, .opset = 11},
+    {"smallest, the first of a tie", "largest=0 axis=0", .in = {"3:int64 = 2 2 1", "1:int64 = 2"},
+     .out = {"2:int64 = 1 2", "2:int64 = 2 0"}, .opset = 11},
 };
 
 const oh_op oh_op_top_k = {
@@ -55,13 +62,16 @@ static oh_status trilu_plan(oh_call *c) {
 
 static void trilu_run(oh_call *c) {
     const oh_tensor *x = &c->in[0];
-    OH_LAUNCH(c, triangle, oh_tensor_count(x), x->data, c->out[0].data, oh_node_int(c->node, "upper", 1), oh_dtype_bytes(x->dtype),
-              x->shape.dim[x->shape.rank - 2], x->shape.dim[x->shape.rank - 1], *(int64_t *)c->state);
+    OH_LAUNCH(c, triangle, oh_tensor_count(x), x->data, c->out[0].data,
+              oh_node_int(c->node, "upper", 1), oh_dtype_bytes(x->dtype),
+              x->shape.dim[x->shape.rank - 2], x->shape.dim[x->shape.rank - 1],
+              *(int64_t *)c->state);
 }
 
 static const oh_case trilu_cases[] = {
     {"upper", .in = {"2x2 = 1 2 3 4"}, .out = {"2x2 = 1 2 0 4"}},
-    {"strictly lower", "upper=0", .in = {"2x2 = 1 2 3 4", "scalar:int64 = -1"}, .out = {"2x2 = 0 0 3 0"}},
+    {"strictly lower", "upper=0", .in = {"2x2 = 1 2 3 4", "scalar:int64 = -1"},
+     .out = {"2x2 = 0 0 3 0"}},
 };
 
 const oh_op oh_op_trilu = {
@@ -94,12 +104,14 @@ static oh_status one_hot_plan(oh_call *c) {
 static void one_hot_run(oh_call *c) {
     const oh_tensor *y = &c->out[0];
     const int axis = *(int *)c->state;
-    OH_LAUNCH(c, one_hot, oh_tensor_count(y), c->in[0].data, c->in[2].data, y->data, c->in[0].dtype, oh_dtype_bytes(y->dtype), y->shape.dim[axis],
+    OH_LAUNCH(c, one_hot, oh_tensor_count(y), c->in[0].data, c->in[2].data, y->data, c->in[0].dtype,
+              oh_dtype_bytes(y->dtype), y->shape.dim[axis],
               oh_shape_span(&y->shape, axis + 1, y->shape.rank));
 }
 
 static const oh_case one_hot_cases[] = {
-    {"last axis", .in = {"2:int64 = 0 -1", "scalar:int64 = 3", "2 = 5 7"}, .out = {"2x3 = 7 5 5 5 5 7"}},
+    {"last axis", .in = {"2:int64 = 0 -1", "scalar:int64 = 3", "2 = 5 7"},
+     .out = {"2x3 = 7 5 5 5 5 7"}},
 };
 
 const oh_op oh_op_one_hot = {
@@ -127,13 +139,15 @@ static void non_zero_run(oh_call *c) {
     for (int64_t i = 0; i < oh_tensor_count(x); i++) count += oh_load(x->data, x->dtype, i) != 0;
     for (int64_t i = 0; i < oh_tensor_count(x); i++) {
         if (oh_load(x->data, x->dtype, i) == 0) continue;
-        for (int64_t axis = x->shape.rank - 1, rest = i; axis >= 0; rest /= x->shape.dim[axis--]) positions[axis * count + found] = rest % x->shape.dim[axis];
+        for (int64_t axis = x->shape.rank - 1, rest = i; axis >= 0; rest /= x->shape.dim[axis--])
+            positions[axis * count + found] = rest % x->shape.dim[axis];
         found++;
     }
     c->out[0].shape.dim[1] = count;
 }
 
-static const oh_case non_zero_cases[] = {{"a matrix", .in = {"2x2 = 1 0 1 1"}, .out = {"2x3:int64 = 0 1 1 0 0 1"}}};
+static const oh_case non_zero_cases[] = {
+    {"a matrix", .in = {"2x2 = 1 0 1 1"}, .out = {"2x3:int64 = 0 1 1 0 0 1"}}};
 
 const oh_op oh_op_non_zero = {
     .name = "NonZero",

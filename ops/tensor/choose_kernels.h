@@ -4,13 +4,16 @@
 
 /* One item for each line of outer x length x inner; an insertion sort that keeps `k`. */
 OH_KERNEL(top_k, 3, const void *x; void *values; int64_t *positions; oh_dtype dtype; bool largest; int64_t item_bytes, length, inner, k;) {
-    const int64_t from = i / a.inner * a.length * a.inner + i % a.inner, to = i / a.inner * a.k * a.inner + i % a.inner;
+    const int64_t from = i / a.inner * a.length * a.inner + i % a.inner,
+                  to = i / a.inner * a.k * a.inner + i % a.inner;
     for (int64_t j = 0; j < a.length; j++) {
         const int64_t candidate = from + j * a.inner;
         int64_t rank = j < a.k ? j : a.k;
         for (; rank > 0; rank--) {
             const int64_t above = to + (rank - 1) * a.inner;
-            if (!(a.largest ? tensor_above(a.x, candidate, a.values, above, a.dtype) : tensor_above(a.values, above, a.x, candidate, a.dtype))) break;
+            if (!(a.largest ? tensor_above(a.x, candidate, a.values, above, a.dtype)
+                            : tensor_above(a.values, above, a.x, candidate, a.dtype)))
+                break;
             if (rank == a.k) continue;
             oh_move(a.values, above + a.inner, a.values, above, a.item_bytes);
             a.positions[above + a.inner] = a.positions[above];
@@ -30,6 +33,8 @@ OH_KERNEL(triangle, 2, const void *x; void *y; bool upper; int64_t item_bytes, r
 }
 
 OH_KERNEL(one_hot, 3, const void *indices, *values; void *y; oh_dtype index_type; int64_t item_bytes, depth, inner;) {
-    const int64_t index = oh_truncate(oh_load(a.indices, a.index_type, i / a.inner / a.depth * a.inner + i % a.inner));
-    oh_move(a.y, i, a.values, (index < 0 ? index + a.depth : index) == i / a.inner % a.depth, a.item_bytes);
+    const int64_t index = oh_truncate(
+        oh_load(a.indices, a.index_type, i / a.inner / a.depth * a.inner + i % a.inner));
+    oh_move(a.y, i, a.values, (index < 0 ? index + a.depth : index) == i / a.inner % a.depth,
+            a.item_bytes);
 }

@@ -5,8 +5,10 @@
 /* A variant is an index_style, with these. */
 enum { STYLES = 3, AXIS_1 = 4, INDICES_FIRST = 8 };
 
-static oh_status lay_out_slices(oh_call *c, const oh_shape *data, const oh_shape *indices, index_layout *layout, oh_shape *picked) {
-    OH_TRY(oh_plan_axis(c, oh_node_int(c->node, "axis", (oh_variant(c) & AXIS_1) != 0), data->rank, &layout->axis));
+static oh_status lay_out_slices(oh_call *c, const oh_shape *data, const oh_shape *indices,
+                                index_layout *layout, oh_shape *picked) {
+    OH_TRY(oh_plan_axis(c, oh_node_int(c->node, "axis", (oh_variant(c) & AXIS_1) != 0), data->rank,
+                        &layout->axis));
     const int axis = layout->axis;
     layout->length = data->dim[axis];
     layout->inner = oh_shape_span(data, axis + 1, data->rank);
@@ -16,10 +18,12 @@ static oh_status lay_out_slices(oh_call *c, const oh_shape *data, const oh_shape
     return oh_append_dims(c, picked, data->dim + axis + 1, data->rank - axis - 1);
 }
 
-static oh_status lay_out_elements(oh_call *c, const oh_shape *data, const oh_shape *indices, index_layout *layout, oh_shape *picked) {
+static oh_status lay_out_elements(oh_call *c, const oh_shape *data, const oh_shape *indices,
+                                  index_layout *layout, oh_shape *picked) {
     OH_TRY(oh_plan_axis(c, oh_node_int(c->node, "axis", 0), data->rank, &layout->axis));
     bool fits = indices->rank == data->rank;
-    for (int axis = 0; fits && axis < data->rank; axis++) fits = axis == layout->axis || indices->dim[axis] <= data->dim[axis];
+    for (int axis = 0; fits && axis < data->rank; axis++)
+        fits = axis == layout->axis || indices->dim[axis] <= data->dim[axis];
     if (!fits) return oh_plan_fail(c, "the indices must have the data's rank, and lie within it");
     layout->length = data->dim[layout->axis];
     layout->rank = data->rank;
@@ -29,9 +33,12 @@ static oh_status lay_out_elements(oh_call *c, const oh_shape *data, const oh_sha
     return OH_OK;
 }
 
-static oh_status lay_out_tuples(oh_call *c, const oh_shape *data, const oh_shape *indices, index_layout *layout, oh_shape *picked) {
-    const int64_t batch = oh_node_int(c->node, "batch_dims", 0), width = indices->rank ? indices->dim[indices->rank - 1] : -1;
-    if (batch < 0 || batch >= indices->rank || width < 1 || batch + width > data->rank || memcmp(data->dim, indices->dim, batch * sizeof *data->dim) != 0)
+static oh_status lay_out_tuples(oh_call *c, const oh_shape *data, const oh_shape *indices,
+                                index_layout *layout, oh_shape *picked) {
+    const int64_t batch = oh_node_int(c->node, "batch_dims", 0),
+                  width = indices->rank ? indices->dim[indices->rank - 1] : -1;
+    if (batch < 0 || batch >= indices->rank || width < 1 || batch + width > data->rank ||
+        memcmp(data->dim, indices->dim, batch * sizeof *data->dim) != 0)
         return oh_plan_fail(c, "the indices' last axis, or batch_dims, does not suit the data");
     const int end = (int)(batch + width);
     layout->rank = (int)width;
@@ -51,9 +58,12 @@ static oh_status lay_out(oh_call *c, int data, int indices, oh_shape *picked) {
     *layout = (index_layout){oh_variant(c) & STYLES, c->in[indices].dtype, .inner = 1};
     *picked = OH_SCALAR;
     OH_TRY(oh_expect_index(c, indices, "the indices"));
-    if (oh_node_int(c->node, "match_outer", 0)) return oh_plan_fail(c, "match_outer is not supported");
-    return (layout->style == INDEX_SLICES ? lay_out_slices : layout->style == INDEX_ELEMENTS ? lay_out_elements : lay_out_tuples)(
-        c, &c->in[data].shape, &c->in[indices].shape, layout, picked);
+    if (oh_node_int(c->node, "match_outer", 0))
+        return oh_plan_fail(c, "match_outer is not supported");
+    return (layout->style == INDEX_SLICES ? lay_out_slices
+            : layout->style == INDEX_ELEMENTS
+                ? lay_out_elements
+                : lay_out_tuples)(c, &c->in[data].shape, &c->in[indices].shape, layout, picked);
 }
 
 /* x[3] is a view in PyTorch, and a Gather of one known index in ONNX. */
@@ -62,20 +72,23 @@ static oh_status gather_plan(oh_call *c) {
     OH_TRY(lay_out(c, 0, 1, &picked));
     oh_plan_output(c, 0, c->in[0].dtype, picked);
     const index_layout *layout = c->state;
-    if (layout->style != INDEX_SLICES || !oh_is_onnx(c) || c->in[1].shape.rank || !c->in[1].known) return OH_OK;
+    if (layout->style != INDEX_SLICES || !oh_is_onnx(c) || c->in[1].shape.rank || !c->in[1].known)
+        return OH_OK;
     const int64_t index = index_value(layout, c->in[1].known, 0, layout->length);
-    if (index < 0) return oh_plan_fail(c, "the index is outside an axis of %" PRId64, layout->length);
+    if (index < 0)
+        return oh_plan_fail(c, "the index is outside an axis of %" PRId64, layout->length);
     int64_t stride[OH_MAX_RANK];
     oh_tensor_strides(&c->in[0], stride);
     const int64_t offset = index * stride[layout->axis];
-    memmove(stride + layout->axis, stride + layout->axis + 1, (picked.rank - layout->axis) * sizeof *stride);
+    memmove(stride + layout->axis, stride + layout->axis + 1,
+            (picked.rank - layout->axis) * sizeof *stride);
     oh_plan_strided_view(c, 0, 0, picked, stride, offset);
     return OH_OK;
 }
 
 static void gather_run(oh_call *c) {
-    OH_LAUNCH_COSTLY(c, index_gather, oh_tensor_count(&c->out[0]), 8, c->in[0].data, c->in[1].data, c->out[0].data,
-                     oh_dtype_bytes(c->in[0].dtype), *(index_layout *)c->state);
+    OH_LAUNCH_COSTLY(c, index_gather, oh_tensor_count(&c->out[0]), 8, c->in[0].data, c->in[1].data,
+                     c->out[0].data, oh_dtype_bytes(c->in[0].dtype), *(index_layout *)c->state);
 }
 
 /* Inputs are the data, the indices and dY; SparseToDense has the data last. */
@@ -91,7 +104,8 @@ static oh_status gather_gradient_plan(oh_call *c) {
 static void gather_gradient_run(oh_call *c) {
     const oh_tensor *indices = &c->in[!(oh_variant(c) & INDICES_FIRST)];
     oh_run_zero(c, c->out[0].data, oh_tensor_bytes(&c->out[0]));
-    OH_LAUNCH(c, index_add, oh_tensor_count(indices + 1), indices[1].data, indices->data, c->out[0].data, *(index_layout *)c->state);
+    OH_LAUNCH(c, index_add, oh_tensor_count(indices + 1), indices[1].data, indices->data,
+              c->out[0].data, *(index_layout *)c->state);
 }
 
 static int reduction_of(const oh_node *node) {
@@ -104,7 +118,8 @@ static int reduction_of(const oh_node *node) {
 static oh_status scatter_plan(oh_call *c) {
     oh_shape picked;
     OH_TRY(lay_out(c, 0, 1, &picked));
-    if (reduction_of(c->node) < 0) return oh_plan_fail(c, "reduction must be none, add, mul, max or min");
+    if (reduction_of(c->node) < 0)
+        return oh_plan_fail(c, "reduction must be none, add, mul, max or min");
     if (oh_is_set(&c->in[2])) {
         OH_TRY(oh_expect_dtype(c, 2, "the updates", c->in[0].dtype));
         OH_TRY(oh_expect_shape(c, 2, "the updates", picked));
@@ -115,15 +130,18 @@ static oh_status scatter_plan(oh_call *c) {
 static void scatter_run(oh_call *c) {
     const index_layout *layout = c->state;
     const oh_tensor *y = &c->out[0];
-    const int64_t count = oh_tensor_count(&c->in[1]) / (layout->style == INDEX_TUPLES ? layout->rank : 1) * layout->inner;
+    const int64_t count = oh_tensor_count(&c->in[1]) /
+                          (layout->style == INDEX_TUPLES ? layout->rank : 1) * layout->inner;
     const int64_t span = reduction_of(c->node) == INDEX_SET ? 1 : oh_max(count, 1);
     oh_run_copy(c, y->data, c->in[0].data, oh_tensor_bytes(y), OH_WITHIN_DEVICE);
-    OH_LAUNCH(c, index_put, count / span, c->in[2].data, c->in[1].data, y->data, y->dtype, oh_dtype_bytes(y->dtype), span, reduction_of(c->node), *layout);
+    OH_LAUNCH(c, index_put, count / span, c->in[2].data, c->in[1].data, y->data, y->dtype,
+              oh_dtype_bytes(y->dtype), span, reduction_of(c->node), *layout);
 }
 
 static oh_status derive_scatter(oh_grad *g) {
     const bool tuples = g->node->op->variant == INDEX_TUPLES;
-    if (reduction_of(g->node) > INDEX_ADD) return oh_fail(g->err, OH_INVALID, "only the reductions none and add have a gradient");
+    if (reduction_of(g->node) > INDEX_ADD)
+        return oh_fail(g->err, OH_INVALID, "only the reductions none and add have a gradient");
     oh_grad_emit(g, tuples ? "GatherND(G0 I1) -> D2" : "GatherElements(G0 I1) -> D2");
     if (reduction_of(g->node) == INDEX_ADD)
         oh_grad_pass(g, 0, g->output_grads[0]);
@@ -134,34 +152,59 @@ static oh_status derive_scatter(oh_grad *g) {
 
 #define GATHER_ARGS "axis batch_dims dense_gradient match_outer"
 #define GRADIENT_OP(id, type, dialect, kind)                                                       \
-    const oh_op oh_op_##id = {.name = type, .doc = "Adds each picked gradient to where it came from.", \
-                              .dialects = OH_IN_##dialect, OH_INPUTS(3, 3), OH_OUTPUTS(1, 1),      \
-                              .args = GATHER_ARGS, .flags = OH_OP_FLOAT32, .variant = kind,        \
-                              .plan = gather_gradient_plan, .run = gather_gradient_run}
+    const oh_op oh_op_##id = {.name = type,                                                        \
+                              .doc = "Adds each picked gradient to where it came from.",           \
+                              .dialects = OH_IN_##dialect,                                         \
+                              OH_INPUTS(3, 3),                                                     \
+                              OH_OUTPUTS(1, 1),                                                    \
+                              .args = GATHER_ARGS,                                                 \
+                              .flags = OH_OP_FLOAT32,                                              \
+                              .variant = kind,                                                     \
+                              .plan = gather_gradient_plan,                                        \
+                              .run = gather_gradient_run}
 #define GATHER_OPS(id, type, dialect, kind, sentence)                                              \
-    const oh_op oh_op_##id = {.name = type, .doc = sentence, .dialects = OH_IN_##dialect,          \
-                              OH_INPUTS(2, 2), OH_OUTPUTS(1, 1), .args = GATHER_ARGS,              \
-                              .variant = kind, .plan = gather_plan, .run = gather_run,             \
-                              .gradient = type "Gradient(S0 I1 G0) -> D0", OH_CASES(id##_cases)};  \
+    const oh_op oh_op_##id = {.name = type,                                                        \
+                              .doc = sentence,                                                     \
+                              .dialects = OH_IN_##dialect,                                         \
+                              OH_INPUTS(2, 2),                                                     \
+                              OH_OUTPUTS(1, 1),                                                    \
+                              .args = GATHER_ARGS,                                                 \
+                              .variant = kind,                                                     \
+                              .plan = gather_plan,                                                 \
+                              .run = gather_run,                                                   \
+                              .gradient = type "Gradient(S0 I1 G0) -> D0",                         \
+                              OH_CASES(id##_cases)};                                               \
     GRADIENT_OP(id##_gradient, type "Gradient", dialect, kind)
 #define SCATTER_OP(id, type, kind, cases, sentence)                                                \
-    const oh_op oh_op_##id = {.name = type, .doc = sentence, .dialects = OH_IN_ONNX,               \
-                              OH_INPUTS(2, 3), OH_OUTPUTS(1, 1), .args = "axis reduction",         \
-                              .variant = kind, .plan = scatter_plan, .run = scatter_run,           \
-                              .derive = derive_scatter, OH_CASES(cases)}
+    const oh_op oh_op_##id = {.name = type,                                                        \
+                              .doc = sentence,                                                     \
+                              .dialects = OH_IN_ONNX,                                              \
+                              OH_INPUTS(2, 3),                                                     \
+                              OH_OUTPUTS(1, 1),                                                    \
+                              .args = "axis reduction",                                            \
+                              .variant = kind,                                                     \
+                              .plan = scatter_plan,                                                \
+                              .run = scatter_run,                                                  \
+                              .derive = derive_scatter,                                            \
+                              OH_CASES(cases)}
 
 static const oh_case gather_cases[] = {
     {"rows, one twice", .in = {"2x2 = 1 2 3 4", "3:int32 = 1 0 1"}, .out = {"3x2 = 3 4 1 2 3 4"}},
-    {"a view of the last column", "axis=1", .in = {"2x2 = 1 2 3 4", "scalar:int64 = -1"}, .out = {"2 = 2 4"}, .opset = 13},
+    {"a view of the last column", "axis=1", .in = {"2x2 = 1 2 3 4", "scalar:int64 = -1"},
+     .out = {"2 = 2 4"}, .opset = 13},
 };
 GATHER_OPS(gather, "Gather", BOTH, INDEX_SLICES, "Picks slices along an axis.");
 
-static const oh_case batch_gather_cases[] = {{"columns", .in = {"2x2 = 1 2 3 4", "1:int64 = 1"}, .out = {"2x1 = 2 4"}}};
-GATHER_OPS(batch_gather, "BatchGather", CAFFE2, INDEX_SLICES | AXIS_1, "Picks slices along axis 1.");
+static const oh_case batch_gather_cases[] = {
+    {"columns", .in = {"2x2 = 1 2 3 4", "1:int64 = 1"}, .out = {"2x1 = 2 4"}}};
+GATHER_OPS(batch_gather, "BatchGather", CAFFE2, INDEX_SLICES | AXIS_1,
+           "Picks slices along axis 1.");
 GRADIENT_OP(sparse_to_dense, "SparseToDense", CAFFE2, INDEX_SLICES | INDICES_FIRST);
 
-static const oh_case gather_elements_cases[] = {{"in each row", "axis=1", .in = {"2x2 = 1 2 3 4", "2x1:int64 = 1 0"}, .out = {"2x1 = 2 3"}}};
-GATHER_OPS(gather_elements, "GatherElements", ONNX, INDEX_ELEMENTS, "Picks an element along an axis for each index.");
+static const oh_case gather_elements_cases[] = {
+    {"in each row", "axis=1", .in = {"2x2 = 1 2 3 4", "2x1:int64 = 1 0"}, .out = {"2x1 = 2 3"}}};
+GATHER_OPS(gather_elements, "GatherElements", ONNX, INDEX_ELEMENTS,
+           "Picks an element along an axis for each index.");
 
 static const oh_case gather_nd_cases[] = {
     {"elements", .in = {"2x2 = 1 2 3 4", "2x2:int64 = 1 0 0 1"}, .out = {"2 = 3 2"}},
@@ -171,10 +214,14 @@ GATHER_OPS(gather_nd, "GatherND", ONNX, INDEX_TUPLES, "Picks a slice for each tu
 
 static const oh_case scatter_cases[] = {
     {"sets", "axis=1", .in = {"1x3 = 1 2 3", "1x1:int64 = 2", "1x1 = 9"}, .out = {"1x3 = 1 2 9"}},
-    {"adds twice", "reduction=add", .in = {"2 = 1 2", "2:int64 = 0 0", "2 = 3 4"}, .out = {"2 = 8 2"}},
+    {"adds twice", "reduction=add", .in = {"2 = 1 2", "2:int64 = 0 0", "2 = 3 4"},
+     .out = {"2 = 8 2"}},
 };
 SCATTER_OP(scatter, "Scatter", INDEX_ELEMENTS, scatter_cases, "The older name of ScatterElements.");
-SCATTER_OP(scatter_elements, "ScatterElements", INDEX_ELEMENTS, scatter_cases, "A copy with an element changed for each index.");
+SCATTER_OP(scatter_elements, "ScatterElements", INDEX_ELEMENTS, scatter_cases,
+           "A copy with an element changed for each index.");
 
-static const oh_case scatter_nd_cases[] = {{"a row", .in = {"2x2 = 1 2 3 4", "1x1:int64 = 1", "1x2 = 8 9"}, .out = {"2x2 = 1 2 8 9"}}};
-SCATTER_OP(scatter_nd, "ScatterND", INDEX_TUPLES, scatter_nd_cases, "A copy with a slice changed for each tuple of indices.");
+static const oh_case scatter_nd_cases[] = {
+    {"a row", .in = {"2x2 = 1 2 3 4", "1x1:int64 = 1", "1x2 = 8 9"}, .out = {"2x2 = 1 2 8 9"}}};
+SCATTER_OP(scatter_nd, "ScatterND", INDEX_TUPLES, scatter_nd_cases,
+           "A copy with a slice changed for each tuple of indices.");

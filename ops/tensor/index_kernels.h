@@ -9,13 +9,14 @@ typedef struct {
     index_style style;
     oh_dtype index_type;
     int64_t length, inner;
-    int64_t picks; /* for each outer position, or for each batch of tuples */
+    int64_t picks;  /* for each outer position, or for each batch of tuples */
     int rank, axis; /* of elements; for tuples, `rank` is their length */
     int64_t dim[OH_MAX_RANK], stride[OH_MAX_RANK];
 } index_layout;
 
 /* Negative indices count from the end; -1 if it is outside. */
-OH_SHARED int64_t index_value(const index_layout *layout, const void *indices, int64_t at, int64_t length) {
+OH_SHARED int64_t index_value(const index_layout *layout, const void *indices, int64_t at,
+                              int64_t length) {
     const int64_t index = oh_load_int(indices, layout->index_type, at);
     return index < -length || index >= length ? -1 : index < 0 ? index + length : index;
 }
@@ -25,17 +26,23 @@ OH_SHARED int64_t index_source(const index_layout *layout, const void *indices, 
     int64_t source = 0;
     if (layout->style == INDEX_SLICES) {
         const int64_t index = index_value(layout, indices, pick % layout->picks, layout->length);
-        return index < 0 ? -1 : (pick / layout->picks * layout->length + index) * layout->inner + i % layout->inner;
+        return index < 0 ? -1
+                         : (pick / layout->picks * layout->length + index) * layout->inner +
+                               i % layout->inner;
     }
     for (int64_t axis = layout->rank - 1, rest = i; axis >= 0; axis--) {
-        int64_t at = layout->style == INDEX_TUPLES ? index_value(layout, indices, pick * layout->rank + axis, layout->dim[axis])
-                     : axis == layout->axis        ? index_value(layout, indices, i, layout->length)
-                                                   : rest % layout->dim[axis];
+        int64_t at =
+            layout->style == INDEX_TUPLES
+                ? index_value(layout, indices, pick * layout->rank + axis, layout->dim[axis])
+            : axis == layout->axis ? index_value(layout, indices, i, layout->length)
+                                   : rest % layout->dim[axis];
         if (at < 0) return -1;
         source += at * layout->stride[axis];
         rest /= layout->dim[axis];
     }
-    return layout->style == INDEX_TUPLES ? source + pick / layout->picks * layout->length + i % layout->inner : source;
+    return layout->style == INDEX_TUPLES
+               ? source + pick / layout->picks * layout->length + i % layout->inner
+               : source;
 }
 
 /* An index outside the data gives 0. */
@@ -59,11 +66,16 @@ OH_KERNEL(index_put, 3, const void *picked, *indices; void *data; oh_dtype dtype
     for (int64_t at = i * a.span; at < (i + 1) * a.span; at++) {
         const int64_t target = index_source(&a.layout, a.indices, at);
         if (target < 0) continue;
-        const double old = oh_load(a.data, a.dtype, target), value = a.picked ? oh_load(a.picked, a.dtype, at) : 0;
+        const double old = oh_load(a.data, a.dtype, target),
+                     value = a.picked ? oh_load(a.picked, a.dtype, at) : 0;
         if (a.reduction == INDEX_SET && a.picked)
             oh_move(a.data, target, a.picked, at, a.item_bytes);
         else
-            oh_store(a.data, a.dtype, target, a.reduction == INDEX_SET ? 0 : a.reduction == INDEX_ADD ? old + value : a.reduction == INDEX_MUL ? old * value
-                                              : a.reduction == INDEX_MAX ? fmax(old, value) : fmin(old, value));
+            oh_store(a.data, a.dtype, target,
+                     a.reduction == INDEX_SET   ? 0
+                     : a.reduction == INDEX_ADD ? old + value
+                     : a.reduction == INDEX_MUL ? old * value
+                     : a.reduction == INDEX_MAX ? fmax(old, value)
+                                                : fmin(old, value));
     }
 }

@@ -19,8 +19,10 @@ OH_SHARED int64_t pad_source(const pad_layout *layout, int64_t i) {
         i /= layout->out[axis];
         if (at < 0 || at >= length) {
             if (layout->mode == PAD_CONSTANT || !length) return -1;
-            const int64_t period = layout->mode == PAD_REFLECT && length > 1 ? 2 * length - 2 : length;
-            at = layout->mode == PAD_EDGE ? (at < 0 ? 0 : length - 1) : (at % period + period) % period;
+            const int64_t period =
+                layout->mode == PAD_REFLECT && length > 1 ? 2 * length - 2 : length;
+            at = layout->mode == PAD_EDGE ? (at < 0 ? 0 : length - 1)
+                                          : (at % period + period) % period;
             if (at >= length) at = period - at;
         }
         source += at * stride;

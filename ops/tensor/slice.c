@@ -7,12 +7,14 @@ static int64_t position_of(const oh_call *c, int64_t given, int64_t length) {
     return given < 0 ? oh_max(given, -OH_SIZE_LIMIT) + length + !oh_is_onnx(c) : given;
 }
 
-static void cut_axis(const oh_call *c, oh_box *box, int axis, int64_t start, int64_t end, int64_t step) {
+static void cut_axis(const oh_call *c, oh_box *box, int axis, int64_t start, int64_t end,
+                     int64_t step) {
     const int64_t length = box->shape.dim[axis], back = step < 0;
     start = oh_min(oh_max(position_of(c, start, length), 0), length - back);
     end = oh_min(oh_max(position_of(c, end, length), -back), length - back);
     step = oh_min(oh_max(step, -OH_SIZE_LIMIT), OH_SIZE_LIMIT);
-    const int64_t count = oh_ceil_div(oh_max(back ? start - end : end - start, 0), back ? -step : step);
+    const int64_t count =
+        oh_ceil_div(oh_max(back ? start - end : end - start, 0), back ? -step : step);
     box->shape.dim[axis] = count;
     box->from_offset += count ? start * box->from_stride[axis] : 0;
     box->from_stride[axis] *= count > 1 ? step : 1;
@@ -23,9 +25,12 @@ static oh_status plan_cut(oh_call *c, int list_inputs, bool as_view, bool *forwa
     static const char *const names[] = {"starts", "ends", "axes", "steps"};
     oh_int_list lists[OH_COUNT(names)], *axes = &lists[2];
     for (int i = 0; i < OH_COUNT(names); i++)
-        OH_TRY((i < 2 ? oh_need_int_list : oh_read_int_list)(c, i < list_inputs ? i + 1 : OH_NO_INPUT, names[i], OH_MAX_RANK, &lists[i]));
-    for (; !axes->given && axes->count < lists[0].count; axes->count++) axes->item[axes->count] = axes->count;
-    if (lists[1].count != lists[0].count || axes->count != lists[0].count || (lists[3].given && lists[3].count != axes->count))
+        OH_TRY((i < 2 ? oh_need_int_list : oh_read_int_list)(
+            c, i < list_inputs ? i + 1 : OH_NO_INPUT, names[i], OH_MAX_RANK, &lists[i]));
+    for (; !axes->given && axes->count < lists[0].count; axes->count++)
+        axes->item[axes->count] = axes->count;
+    if (lists[1].count != lists[0].count || axes->count != lists[0].count ||
+        (lists[3].given && lists[3].count != axes->count))
         return oh_plan_fail(c, "its starts, ends, axes and steps differ in length");
     OH_TRY(oh_check_axes(c, axes, c->in[0].shape.rank));
     oh_box *box = oh_plan_state(c, sizeof *box);
@@ -73,8 +78,10 @@ static void slice_gradient_run(oh_call *c) {
 
 static const oh_case slice_cases[] = {
     {"Caffe2's ends", "starts=[0,1] ends=[-1,-2]", .in = {"1x4 = 1 2 3 4"}, .out = {"1x2 = 2 3"}},
-    {"ONNX's ends", .in = {"2x3 = 1 2 3 4 5 6", "1:int64 = 0", "1:int64 = -1", "1:int64 = 1"}, .out = {"2x2 = 1 2 4 5"}, .opset = 13},
-    {"backwards", .in = {"5 = 1 2 3 4 5", "1:int64 = -1", "1:int64 = -9", "", "1:int64 = -2"}, .out = {"3 = 5 3 1"}, .opset = 13},
+    {"ONNX's ends", .in = {"2x3 = 1 2 3 4 5 6", "1:int64 = 0", "1:int64 = -1", "1:int64 = 1"},
+     .out = {"2x2 = 1 2 4 5"}, .opset = 13},
+    {"backwards", .in = {"5 = 1 2 3 4 5", "1:int64 = -1", "1:int64 = -9", "", "1:int64 = -2"},
+     .out = {"3 = 5 3 1"}, .opset = 13},
 };
 
 const oh_op oh_op_slice = {
@@ -111,7 +118,8 @@ static oh_status expand_plan(oh_call *c) {
     OH_TRY(oh_broadcast_into(c, &shape, x));
     int64_t own[OH_MAX_RANK], stride[OH_MAX_RANK] = {0};
     oh_tensor_strides(&c->in[0], own);
-    for (int axis = 0; axis < x->rank; axis++) stride[shape.rank - x->rank + axis] = x->dim[axis] == 1 ? 0 : own[axis];
+    for (int axis = 0; axis < x->rank; axis++)
+        stride[shape.rank - x->rank + axis] = x->dim[axis] == 1 ? 0 : own[axis];
     oh_plan_strided_view(c, 0, 0, shape, stride, 0);
     return OH_OK;
 }

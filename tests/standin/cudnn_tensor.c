@@ -27,10 +27,13 @@ cudnnStatus_t standin_finish(bool valid) {
     return valid ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_BAD_PARAM;
 }
 
-bool standin_tensor_of(cudnnTensorDescriptor_t descriptor, const void *data, standin_tensor *tensor) {
+bool standin_tensor_of(cudnnTensorDescriptor_t descriptor, const void *data,
+                       standin_tensor *tensor) {
     cudnnDataType_t type;
     int rank, dims[5], strides[5];
-    if (cudnnGetTensorNdDescriptor(descriptor, 5, &type, &rank, dims, strides) != CUDNN_STATUS_SUCCESS || type != CUDNN_DATA_FLOAT || rank < 4 || rank > 5)
+    if (cudnnGetTensorNdDescriptor(descriptor, 5, &type, &rank, dims, strides) !=
+            CUDNN_STATUS_SUCCESS ||
+        type != CUDNN_DATA_FLOAT || rank < 4 || rank > 5)
         return false;
     *tensor = (standin_tensor){{1, 1, 1, 1, 1}, .count = 1, .data = (float *)data};
     int64_t last = 0;
@@ -50,6 +53,7 @@ float *standin_at(const standin_tensor *tensor, const int64_t position[5]) {
 }
 
 float *standin_element(const standin_tensor *tensor, int64_t index, int64_t position[5]) {
-    for (int axis = 4; axis >= 0; index /= tensor->dim[axis--]) position[axis] = index % tensor->dim[axis];
+    for (int axis = 4; axis >= 0; index /= tensor->dim[axis--])
+        position[axis] = index % tensor->dim[axis];
     return standin_at(tensor, position);
 }

@@ -13,7 +13,8 @@ typedef struct {
 } standin_tensor;
 
 /* Opens the memory too, unless `data` is NULL. */
-bool standin_tensor_of(cudnnTensorDescriptor_t descriptor, const void *data, standin_tensor *tensor);
+bool standin_tensor_of(cudnnTensorDescriptor_t descriptor, const void *data,
+                       standin_tensor *tensor);
 /* The coordinates of element `index`, and its address. */
 float *standin_element(const standin_tensor *tensor, int64_t index, int64_t position[5]);
 float *standin_at(const standin_tensor *tensor, const int64_t position[5]);

@@ -30,12 +30,15 @@ int nvmlDeviceGetHandleByPciBusId_v2(const char *bus_id, intptr_t *gpu) {
 }
 
 int nvmlDeviceGetTopologyCommonAncestor(intptr_t first, intptr_t second, int *level) {
-    *level = (first - 1) / 2 == (second - 1) / 2 ? 10 : (first - 1) / 4 == (second - 1) / 4 ? 30 : 50;
+    *level = (first - 1) / 2 == (second - 1) / 2   ? 10
+             : (first - 1) / 4 == (second - 1) / 4 ? 30
+                                                   : 50;
     return 0;
 }
 
 int nvmlDeviceGetComputeRunningProcesses_v3(intptr_t gpu, unsigned *count, process *list) {
-    *list = (process){(unsigned)gpu + 4000000, (unsigned long long)standin_setting("OTHERS_MIB", 0) << 20};
+    *list = (process){(unsigned)gpu + 4000000, (unsigned long long)standin_setting("OTHERS_MIB", 0)
+                                                   << 20};
     *count = list->bytes > 0;
     return 0;
 }

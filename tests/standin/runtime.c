@@ -8,7 +8,13 @@
 #include "harness/op/kernel.h"
 #include "tests/standin/standin.h"
 
-enum { HOST_PAGE = 4096, ALIGNMENT = 256, MOST_DEVICES = 16, MOST_OPEN = 32, LARGEST_KEPT = 1 << 16 };
+enum {
+    HOST_PAGE = 4096,
+    ALIGNMENT = 256,
+    MOST_DEVICES = 16,
+    MOST_OPEN = 32,
+    LARGEST_KEPT = 1 << 16
+};
 #define DEVICE_PAGE (2 * OH_MIB)
 
 typedef struct allocation {
@@ -44,15 +50,19 @@ static cudaError_t fail(cudaError_t error) {
 
 static allocation *containing(const void *address) {
     allocation *a = newest;
-    while (a && ((const char *)address < a->address || (const char *)address > a->address + a->bytes)) a = a->older;
+    while (a &&
+           ((const char *)address < a->address || (const char *)address > a->address + a->bytes))
+        a = a->older;
     return a;
 }
 
 bool standin_open(const void *address, int64_t bytes, const char *what) {
     if (!bytes) return true;
     allocation *a = containing(address);
-    if (!a || a->device != current || (const char *)address + bytes > a->address + a->bytes || open_count == MOST_OPEN) {
-        fprintf(stderr, "stand-in: %s is not %" PRId64 " bytes of this device's memory\n", what, bytes);
+    if (!a || a->device != current || (const char *)address + bytes > a->address + a->bytes ||
+        open_count == MOST_OPEN) {
+        fprintf(stderr, "stand-in: %s is not %" PRId64 " bytes of this device's memory\n", what,
+                bytes);
         return false;
     }
     opened[open_count++] = a;
@@ -63,10 +73,13 @@ bool standin_open(const void *address, int64_t bytes, const char *what) {
 void standin_close_all(void) {
     for (int i = 0; i < open_count; i++) {
         const allocation *a = opened[i];
-        for (const char *slack = a->address + a->bytes; standin_computes() && slack < a->mapping + a->mapped; slack++)
+        for (const char *slack = a->address + a->bytes;
+             standin_computes() && slack < a->mapping + a->mapped; slack++)
             if (*slack) fault = cudaErrorIllegalAddress;
     }
-    for (; open_count; open_count--) mprotect(opened[open_count - 1]->mapping, (size_t)opened[open_count - 1]->mapped, PROT_NONE);
+    for (; open_count; open_count--)
+        mprotect(opened[open_count - 1]->mapping, (size_t)opened[open_count - 1]->mapped,
+                 PROT_NONE);
 }
 
 static int64_t used_bytes(void) {
@@ -87,11 +100,15 @@ static void charge(int device, int64_t bytes, int sign) {
 
 cudaError_t cudaMalloc(void **address, size_t size) {
     if (fault) return fault;
-    const int64_t bytes = (int64_t)size, aligned = oh_round_up(bytes, ALIGNMENT), mapped = oh_round_up(aligned, HOST_PAGE);
+    const int64_t bytes = (int64_t)size, aligned = oh_round_up(bytes, ALIGNMENT),
+                  mapped = oh_round_up(aligned, HOST_PAGE);
     if (bytes <= 0) return fail(cudaErrorInvalidValue);
     charge(current, bytes, 1);
-    const bool refused = ++allocations == standin_setting("FAIL_ALLOC", 0) || used_bytes() > total_bytes();
-    char *mapping = refused ? MAP_FAILED : mmap(NULL, (size_t)mapped + HOST_PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    const bool refused =
+        ++allocations == standin_setting("FAIL_ALLOC", 0) || used_bytes() > total_bytes();
+    char *mapping = refused ? MAP_FAILED
+                            : mmap(NULL, (size_t)mapped + HOST_PAGE, PROT_NONE,
+                                   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (mapping == MAP_FAILED) {
         charge(current, bytes, -1);
         return fail(cudaErrorMemoryAllocation);
@@ -131,9 +148,14 @@ static cudaError_t finish_call(bool valid) {
 /* Without the arithmetic only small blocks keep their values; the others read as zeros. */
 cudaError_t cudaMemcpy(void *to, const void *from, size_t count, enum cudaMemcpyKind kind) {
     if (fault) return fault;
-    const bool valid = (kind == cudaMemcpyDeviceToHost ? !containing(to) : standin_open(to, (int64_t)count, "cudaMemcpy's target")) &&
-                       (kind == cudaMemcpyHostToDevice ? !containing(from) : standin_open(from, (int64_t)count, "cudaMemcpy's source"));
-    const bool overlaps = (const char *)to < (const char *)from + count && (const char *)from < (const char *)to + count;
+    const bool valid = (kind == cudaMemcpyDeviceToHost
+                            ? !containing(to)
+                            : standin_open(to, (int64_t)count, "cudaMemcpy's target")) &&
+                       (kind == cudaMemcpyHostToDevice
+                            ? !containing(from)
+                            : standin_open(from, (int64_t)count, "cudaMemcpy's source"));
+    const bool overlaps = (const char *)to < (const char *)from + count &&
+                          (const char *)from < (const char *)to + count;
     if (valid && !overlaps && (standin_computes() || count <= LARGEST_KEPT))
         memcpy(to, from, count);
     else if (valid && kind == cudaMemcpyDeviceToHost)
@@ -151,16 +173,19 @@ cudaError_t cudaMemset(void *address, int value, size_t count) {
 static bool open_pointers(const oh_kernel *kernel, void *const *pointers) {
     for (int i = 0; i < kernel->pointer_count; i++) {
         const allocation *a = containing(pointers[i]);
-        if (pointers[i] && !standin_open(a ? a->address : pointers[i], 1, kernel->name)) return false;
+        if (pointers[i] && !standin_open(a ? a->address : pointers[i], 1, kernel->name))
+            return false;
     }
     return true;
 }
 
 /* As on a card, a fault shows only at the next call that waits, and then stays. */
-cudaError_t cudaLaunchKernel(const void *function, dim3 grid, dim3 block, void **args, size_t shared, cudaStream_t stream) {
+cudaError_t cudaLaunchKernel(const void *function, dim3 grid, dim3 block, void **args,
+                             size_t shared, cudaStream_t stream) {
     const oh_kernel *kernel = function;
     if (fault) return fault;
-    if (!grid.x || !block.x || block.x > 1024 || shared || stream || kernel->args_bytes > 4096 - 8) return fail(cudaErrorInvalidConfiguration);
+    if (!grid.x || !block.x || block.x > 1024 || shared || stream || kernel->args_bytes > 4096 - 8)
+        return fail(cudaErrorInvalidConfiguration);
     if (!open_pointers(kernel, args[1]) || ++launches == standin_setting("FAULT_KERNEL", 0))
         fault = cudaErrorIllegalAddress;
     else if (standin_computes()) /* backwards, as no kernel may rely on an order */
@@ -197,7 +222,9 @@ cudaError_t cudaGetDeviceCount(int *count) {
 }
 
 static cudaError_t check_index(int device) {
-    return device >= 0 && device < oh_min(standin_setting("GPUS", 1), MOST_DEVICES) ? cudaSuccess : fail(cudaErrorInvalidDevice);
+    return device >= 0 && device < oh_min(standin_setting("GPUS", 1), MOST_DEVICES)
+               ? cudaSuccess
+               : fail(cudaErrorInvalidDevice);
 }
 
 cudaError_t cudaSetDevice(int device) {
@@ -207,12 +234,16 @@ cudaError_t cudaSetDevice(int device) {
 
 cudaError_t cudaDeviceGetAttribute(int *value, enum cudaDeviceAttr attribute, int device) {
     *value = (int)standin_setting("CAPABILITY", 61) / 10;
-    return attribute == cudaDevAttrComputeCapabilityMajor ? check_index(device) : fail(cudaErrorInvalidValue);
+    return attribute == cudaDevAttrComputeCapabilityMajor ? check_index(device)
+                                                          : fail(cudaErrorInvalidValue);
 }
 
 cudaError_t cudaGetDeviceProperties(struct cudaDeviceProp *properties, int device) {
     const int capability = (int)standin_setting("CAPABILITY", 61);
-    *properties = (struct cudaDeviceProp){.name = "Stand-in GPU", .totalGlobalMem = (size_t)total_bytes(), .major = capability / 10, .minor = capability % 10};
+    *properties = (struct cudaDeviceProp){.name = "Stand-in GPU",
+                                          .totalGlobalMem = (size_t)total_bytes(),
+                                          .major = capability / 10,
+                                          .minor = capability % 10};
     return check_index(device);
 }
 

@@ -21,8 +21,10 @@ static void cuda_release(oh_device *device, void *address) {
     if (oh_cuda_select((oh_cuda_device *)device, &ignored) == OH_OK) cudaFree(address);
 }
 
-static oh_status cuda_copy(oh_device *device, void *to, const void *from, int64_t bytes, oh_direction direction, oh_error *err) {
-    static const enum cudaMemcpyKind kinds[] = {[OH_TO_DEVICE] = cudaMemcpyHostToDevice, [OH_TO_HOST] = cudaMemcpyDeviceToHost,
+static oh_status cuda_copy(oh_device *device, void *to, const void *from, int64_t bytes,
+                           oh_direction direction, oh_error *err) {
+    static const enum cudaMemcpyKind kinds[] = {[OH_TO_DEVICE] = cudaMemcpyHostToDevice,
+                                                [OH_TO_HOST] = cudaMemcpyDeviceToHost,
                                                 [OH_WITHIN_DEVICE] = cudaMemcpyDeviceToDevice};
     SELECT(device);
     return oh_cuda_check(cudaMemcpy(to, from, (size_t)bytes, kinds[direction]), "cudaMemcpy", err);
@@ -37,14 +39,20 @@ static int by_kernel_name(const void *name, const void *kernel) {
     return strcmp(name, ((const oh_cuda_kernel *)kernel)->name);
 }
 
-static oh_status cuda_launch(oh_device *device, const oh_kernel *kernel, int64_t count, int64_t cost, const void *args, oh_error *err) {
+static oh_status cuda_launch(oh_device *device, const oh_kernel *kernel, int64_t count,
+                             int64_t cost, const void *args, oh_error *err) {
     (void)cost;
     SELECT(device);
-    const oh_cuda_kernel *found = bsearch(kernel->name, oh_cuda_kernels, (size_t)oh_cuda_kernel_count, sizeof *found, by_kernel_name);
-    if (!found) return oh_fail(err, OH_DEVICE_FAILED, "the CUDA module lacks the kernel %s; build it again", kernel->name);
-    const dim3 grid = {(unsigned)oh_min(oh_ceil_div(count, BLOCK_THREADS), MOST_BLOCKS), 1, 1}, block = {BLOCK_THREADS, 1, 1};
+    const oh_cuda_kernel *found = bsearch(
+        kernel->name, oh_cuda_kernels, (size_t)oh_cuda_kernel_count, sizeof *found, by_kernel_name);
+    if (!found)
+        return oh_fail(err, OH_DEVICE_FAILED, "the CUDA module lacks the kernel %s; build it again",
+                       kernel->name);
+    const dim3 grid = {(unsigned)oh_min(oh_ceil_div(count, BLOCK_THREADS), MOST_BLOCKS), 1, 1},
+               block = {BLOCK_THREADS, 1, 1};
     void *parameters[] = {&count, (void *)args};
-    return oh_cuda_check(cudaLaunchKernel(found->function, grid, block, parameters, 0, NULL), kernel->name, err);
+    return oh_cuda_check(cudaLaunchKernel(found->function, grid, block, parameters, 0, NULL),
+                         kernel->name, err);
 }
 
 /* cuBLAS is column-major, so it computes the transpose: C' = B' A'. */
@@ -52,11 +60,15 @@ static oh_status cuda_gemm(oh_device *device, const oh_gemm *g, oh_error *err) {
     SELECT(device);
     const int64_t sizes[] = {g->m, g->n, g->k, g->lda, g->ldb, g->ldc, g->batch};
     for (int i = 0; i < OH_COUNT(sizes); i++)
-        if (sizes[i] > INT32_MAX) return oh_fail(err, OH_LIBRARY_LIMIT, "cuBLAS takes no matrix with a side of 2^31 or more");
+        if (sizes[i] > INT32_MAX)
+            return oh_fail(err, OH_LIBRARY_LIMIT,
+                           "cuBLAS takes no matrix with a side of 2^31 or more");
     return oh_cublas_check(
-        cublasSgemmStridedBatched(((oh_cuda_device *)device)->blas, g->transpose_b ? CUBLAS_OP_T : CUBLAS_OP_N,
-                                  g->transpose_a ? CUBLAS_OP_T : CUBLAS_OP_N, (int)g->n, (int)g->m, (int)g->k, &g->alpha, g->b,
-                                  (int)g->ldb, g->stride_b, g->a, (int)g->lda, g->stride_a, &g->beta, g->c, (int)g->ldc, g->stride_c, (int)g->batch),
+        cublasSgemmStridedBatched(
+            ((oh_cuda_device *)device)->blas, g->transpose_b ? CUBLAS_OP_T : CUBLAS_OP_N,
+            g->transpose_a ? CUBLAS_OP_T : CUBLAS_OP_N, (int)g->n, (int)g->m, (int)g->k, &g->alpha,
+            g->b, (int)g->ldb, g->stride_b, g->a, (int)g->lda, g->stride_a, &g->beta, g->c,
+            (int)g->ldc, g->stride_c, (int)g->batch),
         "cublasSgemmStridedBatched", err);
 }
 
@@ -86,20 +98,33 @@ static void cuda_close(oh_device *device) {
 static oh_status create_handles(oh_cuda_device *cuda, oh_error *err) {
     int major = 0;
     SELECT(cuda);
-    OH_TRY(oh_cuda_check(cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, cuda->index), "cudaDeviceGetAttribute", err));
-    const int64_t workspace = (major >= FIRST_HOPPER ? 32 : 4) * OH_MIB; /* as cublasSetWorkspace advises */
+    OH_TRY(oh_cuda_check(
+        cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, cuda->index),
+        "cudaDeviceGetAttribute", err));
+    const int64_t workspace =
+        (major >= FIRST_HOPPER ? 32 : 4) * OH_MIB; /* as cublasSetWorkspace advises */
     OH_TRY(cuda_alloc(&cuda->device, workspace, &cuda->blas_workspace, err));
     OH_TRY(oh_cublas_check(cublasCreate(&cuda->blas), "cublasCreate", err));
-    OH_TRY(oh_cublas_check(cublasSetWorkspace(cuda->blas, cuda->blas_workspace, (size_t)workspace), "cublasSetWorkspace", err));
+    OH_TRY(oh_cublas_check(cublasSetWorkspace(cuda->blas, cuda->blas_workspace, (size_t)workspace),
+                           "cublasSetWorkspace", err));
     return oh_cudnn_check(cudnnCreate(&cuda->dnn), "cudnnCreate", err);
 }
 
 oh_status oh_cuda_open(int index, oh_device **device, oh_error *err) {
     oh_cuda_device *cuda = calloc(1, sizeof *cuda);
     if (!cuda) return oh_fail(err, OH_DEVICE_FAILED, "the host has no memory left");
-    cuda->device = (oh_device){.computes = true, .alloc = cuda_alloc, .release = cuda_release, .copy = cuda_copy, .zero = cuda_zero,
-                               .launch = cuda_launch, .gemm = cuda_gemm, .finish = cuda_finish, .measure = cuda_measure, .close = cuda_close,
-                               .window_library = oh_cudnn_window_library, .norm_library = oh_cudnn_norm_library};
+    cuda->device = (oh_device){.computes = true,
+                               .alloc = cuda_alloc,
+                               .release = cuda_release,
+                               .copy = cuda_copy,
+                               .zero = cuda_zero,
+                               .launch = cuda_launch,
+                               .gemm = cuda_gemm,
+                               .finish = cuda_finish,
+                               .measure = cuda_measure,
+                               .close = cuda_close,
+                               .window_library = oh_cudnn_window_library,
+                               .norm_library = oh_cudnn_norm_library};
     cuda->index = index;
     int processes;
     oh_nvml_others(index, &cuda->bytes_of_others, &processes);
@@ -110,5 +135,6 @@ oh_status oh_cuda_open(int index, oh_device **device, oh_error *err) {
         return OH_OK;
     }
     cuda_close(&cuda->device);
-    return oh_wrap(err, OH_DEVICE_FAILED, "GPU %d %s", index, status == OH_DEVICE_OOM ? "is too full even to start on" : "cannot be used");
+    return oh_wrap(err, OH_DEVICE_FAILED, "GPU %d %s", index,
+                   status == OH_DEVICE_OOM ? "is too full even to start on" : "cannot be used");
 }

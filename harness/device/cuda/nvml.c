@@ -35,7 +35,8 @@ static void load(void) {
                  find(library, "nvmlDeviceGetHandleByPciBusId_v2", &nvml.by_bus_id) &&
                  find(library, "nvmlDeviceGetTopologyCommonAncestor", &nvml.common_ancestor) &&
                  find(library, "nvmlDeviceGetComputeRunningProcesses_v3", &nvml.listers[0]) &&
-                 find(library, "nvmlDeviceGetGraphicsRunningProcesses_v3", &nvml.listers[1]) && initialise() == 0;
+                 find(library, "nvmlDeviceGetGraphicsRunningProcesses_v3", &nvml.listers[1]) &&
+                 initialise() == 0;
 }
 
 /* By bus, because NVML and CUDA number the GPUs differently. */
@@ -43,7 +44,8 @@ static void *handle_of(int index) {
     char bus_id[32];
     void *gpu = NULL;
     if (!nvml.tried) load();
-    if (!nvml.ready || cudaDeviceGetPCIBusId(bus_id, sizeof bus_id, index) != cudaSuccess) return NULL;
+    if (!nvml.ready || cudaDeviceGetPCIBusId(bus_id, sizeof bus_id, index) != cudaSuccess)
+        return NULL;
     return nvml.by_bus_id(bus_id, &gpu) == 0 ? gpu : NULL;
 }
 

@@ -4,18 +4,21 @@ oh_status oh_cuda_check(cudaError_t result, const char *call, oh_error *err) {
     if (result == cudaSuccess) return OH_OK;
     cudaGetLastError(); /* or the next launch would report it again */
     if (result == cudaErrorNoKernelImageForDevice || result == cudaErrorUnsupportedPtxVersion)
-        return oh_fail(err, OH_DEVICE_FAILED, "%s: this build has no code for the card; see docs/cuda.md", call);
+        return oh_fail(err, OH_DEVICE_FAILED,
+                       "%s: this build has no code for the card; see docs/cuda.md", call);
     const bool fault = result >= cudaErrorIllegalAddress && result <= cudaErrorLaunchFailure;
-    return oh_fail(err, result == cudaErrorMemoryAllocation ? OH_DEVICE_OOM : OH_DEVICE_FAILED, "%s%s: %s",
-                   fault ? "a kernel fault, not a lack of memory: " : "", call, cudaGetErrorString(result));
+    return oh_fail(err, result == cudaErrorMemoryAllocation ? OH_DEVICE_OOM : OH_DEVICE_FAILED,
+                   "%s%s: %s", fault ? "a kernel fault, not a lack of memory: " : "", call,
+                   cudaGetErrorString(result));
 }
 
 oh_status oh_cublas_check(cublasStatus_t result, const char *call, oh_error *err) {
     if (result == CUBLAS_STATUS_SUCCESS) return OH_OK;
     cudaGetLastError();
-    return oh_fail(err, result == CUBLAS_STATUS_ALLOC_FAILED    ? OH_DEVICE_OOM
-                        : result == CUBLAS_STATUS_NOT_SUPPORTED ? OH_LIBRARY_LIMIT
-                                                                : OH_DEVICE_FAILED,
+    return oh_fail(err,
+                   result == CUBLAS_STATUS_ALLOC_FAILED    ? OH_DEVICE_OOM
+                   : result == CUBLAS_STATUS_NOT_SUPPORTED ? OH_LIBRARY_LIMIT
+                                                           : OH_DEVICE_FAILED,
                    "%s: %s", call, cublasGetStatusString(result));
 }
 
@@ -26,8 +29,9 @@ oh_status oh_cudnn_check(cudnnStatus_t result, const char *call, oh_error *err) 
                            result == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED;
     char detail[512] = "";
     cudnnGetLastErrorString(detail, sizeof detail);
-    return oh_fail(err, exhausted ? OH_DEVICE_OOM
-                        : (int)result / 1000 == CUDNN_STATUS_NOT_SUPPORTED / 1000 ? OH_LIBRARY_LIMIT
-                                                                                  : OH_DEVICE_FAILED,
+    return oh_fail(err,
+                   exhausted                                                 ? OH_DEVICE_OOM
+                   : (int)result / 1000 == CUDNN_STATUS_NOT_SUPPORTED / 1000 ? OH_LIBRARY_LIMIT
+                                                                             : OH_DEVICE_FAILED,
                    "%s: %s %s", call, cudnnGetErrorString(result), detail);
 }
