@@ -9,6 +9,8 @@
 enum { TENSOR_VARINTS = 1 << 5 | 1 << 7 | 1 << 11 };
 enum { ATTRIBUTE_FLOAT = 1, ATTRIBUTE_INT = 2, ATTRIBUTE_STRING = 3 };
 
+enum { MOST_METADATA = 256 }; /* entries that are looked at */
+
 typedef struct {
     oh_import im;
     const char *folder;
@@ -146,6 +148,19 @@ static oh_status read_graph(reader *r, const Onnx__GraphProto *proto, oh_subnet 
     return OH_OK;
 }
 
+/* scripts/export_torch.py records the sizes of its example, as "ophunt.dim.height": "224". */
+static void apply_default_dim(oh_graph *graph, const Onnx__Entry *entry) {
+    static const char prefix[] = "ophunt.dim.";
+    if (!entry->key || !entry->value || !oh_starts_with(entry->key, prefix)) return;
+    const int64_t size = strtoll(entry->value, NULL, 10);
+    for (int i = 0; i < graph->feeds.count && size > 0; i++) {
+        oh_feed *feed = &graph->feeds.items[i];
+        for (int axis = 1; axis < feed->value.shape.rank; axis++)
+            if (feed->dim_names[axis] && oh_equal(feed->dim_names[axis], entry->key + strlen(prefix)))
+                feed->value.shape.dim[axis] = size;
+    }
+}
+
 static oh_status read_model(reader *r, const Onnx__ModelProto *model) {
     oh_graph *graph = r->im.graph;
     for (size_t i = 0; i < model->n_opset_import; i++)
@@ -160,6 +175,7 @@ static oh_status read_model(reader *r, const Onnx__ModelProto *model) {
     OH_TRY(read_graph(r, model->graph, &net));
     for (int i = 0; i < net.count; i++) *OH_PUSH(graph->nodes) = net.nodes[i];
     for (int i = 0; i < net.output_count; i++) *OH_PUSH(graph->outputs) = net.outputs[i];
+ for (size_t i = 0; i < model->n_metadata_props && i < MOST_METADATA; i++) apply_default_dim(graph, model->metadata_props[i]);
     return OH_OK;
 }
 

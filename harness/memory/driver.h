@@ -6,10 +6,13 @@
 
 #define OH_NO_LIMIT INT64_MAX
 
+enum { OH_FIRST_PASCAL = 60 }; /* compute capability */
+
 typedef struct {
     oh_device *device;
     int64_t limit; /* for allocations: the card, less the context and other processes */
     int64_t large_bytes, small_bytes;
+    bool before_pascal;
 } oh_driver;
 
 /* Without the context. */

@@ -189,7 +189,7 @@ static oh_status derive_node(deriver *d, int at, const bool *needs_gradient) {
     const int gpu =
         d->backward.count > first_gradient ? d->backward.items[first_gradient]->gpu : node->gpu;
     for (int i = 0; i < node->input_count; i++)
-        if (needs_gradient[i] && input_grads[i] != OH_NO_BLOB)
+        if (wanted[i] && input_grads[i] != OH_NO_BLOB)
             add_part(d, node->inputs[i], input_grads[i], gpu);
     return OH_OK;
 }

@@ -68,7 +68,7 @@ bool oh_torch_restore(oh_graph *graph, const oh_blob_state *shapes, oh_torch_rul
         *OH_PUSH(graph->nodes) = node;
     }
     free(nodes.items);
-    oh_torch_hold_arguments(graph);
+    oh_torch_hold_variables(graph, shapes, blob_count);
     if (has_attention && !rules.fuses_attention)
         oh_notes_add(assumptions, "Attention keeps its scores; with scaled_dot_product_attention's "
                                   "fused kernels, add --attention fused.");

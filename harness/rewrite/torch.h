@@ -14,4 +14,4 @@ bool oh_torch_restore(oh_graph *graph, const oh_blob_state *shapes, oh_torch_rul
 
 /* The two halves of it: torch_fuse.c and torch_lifetimes.c. */
 bool oh_torch_fuse(oh_graph *graph, const oh_blob_state *shapes, oh_torch_rules rules);
-void oh_torch_hold_arguments(oh_graph *graph);
+void oh_torch_hold_variables(oh_graph *graph, const oh_blob_state *shapes, int shape_count);

@@ -3,6 +3,7 @@
 
 #include "harness/rewrite/pattern.h"
 #include "harness/rewrite/torch.h"
+#include "ops/fused/attention.h"
 
 /* x * gate(x): SiLU, HardSwish and Mish. */
 static bool fuse_gate(oh_matcher *m, oh_node *product) {
@@ -177,15 +178,28 @@ static bool fuse_attention(oh_matcher *m, oh_node *product, bool replaces) {
     return true;
 }
 
+/* The fused kernels write their result with the heads inside, so moving them there is free. */
+static void fuse_head_transpose(oh_matcher *m, oh_node *transpose) {
+    const oh_node *attention = oh_inner_node(m, transpose->inputs[0], "FusedAttention");
+    const int64_t *perm;
+    const int rank = oh_node_ints(transpose, "perm", &perm);
+    if (!attention || oh_node_arg(attention, "perm") || !oh_attention_takes_perm(perm, rank)) return;
+    oh_replace_node(m, transpose, attention->type, attention->inputs, attention->input_count);
+    oh_node_set_int(m->graph, transpose, "divides", oh_node_int(attention, "divides", 0));
+    oh_node_set_ints(m->graph, transpose, "perm", perm, rank);
+}
+
 /* In eval mode, or with p = 0, dropout hands back its input. */
 static void drop_idle_dropout(oh_matcher *m, oh_node *node, bool trains) {
-    double ratio = oh_node_float(node, "ratio", 0.5f), training = node->opset < 12;
+    /* The export of scaled_dot_product_attention gives no mode, but a ratio only in training. */
+    const bool has_mode = oh_input_of(node, 2) != OH_NO_BLOB;
+    double ratio = oh_node_float(node, "ratio", 0.5f), training = 1;
     oh_scalar_value(m, oh_input_of(node, 1), &ratio);
-    if (oh_input_of(node, 2) != OH_NO_BLOB && !oh_scalar_value(m, node->inputs[2], &training))
+    if (has_mode && !oh_scalar_value(m, node->inputs[2], &training))
         training = 1;
     if (node->output_count > 1 && oh_is_read(m, node->outputs[1])) return;
     if (trains && training != 0 && ratio > 0) {
-        if (node->opset < 12) oh_node_set_int(m->graph, node, "is_test", 0);
+        if (!has_mode) oh_node_set_int(m->graph, node, "is_test", 0);
         return;
     }
     oh_replace_node(m, node, "Identity", OH_IDS(node->inputs[0]));
@@ -205,9 +219,11 @@ bool oh_torch_fuse(oh_graph *graph, const oh_blob_state *shapes, oh_torch_rules 
         else if (oh_equal(node->type, "MatMul"))
             has_attention |= fuse_attention(&m, node, rules.fuses_attention);
     }
-    for (int at = 0; at < graph->nodes.count; at++)
-        if (oh_equal(graph->nodes.items[at]->type, "Dropout"))
-            drop_idle_dropout(&m, graph->nodes.items[at], rules.trains);
+    for (int at = 0; at < graph->nodes.count; at++) {
+        oh_node *node = graph->nodes.items[at];
+        if (oh_equal(node->type, "Dropout")) drop_idle_dropout(&m, node, rules.trains);
+        if (oh_equal(node->type, "Transpose")) fuse_head_transpose(&m, node);
+    }
     oh_matcher_finish(&m);
     return has_attention;
 }

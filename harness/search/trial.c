@@ -76,22 +76,26 @@ oh_status oh_try(const oh_job *job, const oh_target *target, const oh_settings *
     return status;
 }
 
-/* Under PyTorch the libraries' workspaces change with tensor cores, and again with Hopper. */
-static int workspace_class(const oh_settings *settings, int compute_capability) {
-    return settings->runtime == OH_CAFFE2 ? 0
-                                          : (compute_capability >= 70) + (compute_capability >= 90);
+enum { CARD_CLASSES = 4 };
+
+/* Cards of one class need the same. The driver's pages change with Pascal; PyTorch's workspaces
+ * change with tensor cores, and again with Hopper. */
+static int card_class(const oh_settings *settings, int compute_capability) {
+    if (compute_capability < OH_FIRST_PASCAL) return 0;
+    if (settings->runtime == OH_CAFFE2) return 1;
+    return 1 + (compute_capability >= 70) + (compute_capability >= 90);
 }
 
 oh_status oh_smallest_card(const oh_job *job, const oh_target *target, const oh_settings *settings,
                            const oh_trace *known, const oh_card **card, oh_error *err) {
-    int64_t need[3] = {-1, -1, -1};
+    int64_t need[CARD_CLASSES] = {-1, -1, -1, -1};
     if (known && known->growth.trend != OH_LEAK)
-        need[workspace_class(settings, settings->compute_capability)] =
+        need[card_class(settings, settings->compute_capability)] =
             oh_trace_driver_bytes(known);
     for (*card = oh_cards; *card < oh_cards + oh_card_count; ++*card) {
         oh_settings on_card = *settings;
         on_card.compute_capability = (*card)->compute_capability;
-        int64_t *bytes = &need[workspace_class(settings, on_card.compute_capability)];
+        int64_t *bytes = &need[card_class(settings, on_card.compute_capability)];
         if (*bytes < 0) OH_TRY(unlimited_need(job, &on_card, bytes, err));
         const int64_t context =
             target->context_is_given

@@ -1,4 +1,6 @@
 /* scaled_dot_product_attention's fused kernels, which keep one number for each row of scores. */
+#include "ops/fused/attention.h"
+
 #include "ops/fused/attention_kernels.h"
 #include "ops/math/broadcast.h"
 
@@ -15,6 +17,19 @@ static oh_status read_scale(oh_call *c, float *scale) {
             return oh_plan_fail(c, "its scale is not a constant; execute with --attention math");
         *scale *= (float)(i == 0 && oh_node_int(c->node, "divides", 0) ? 1 / factor : factor);
     }
+    return OH_OK;
+}
+
+/* `perm` is that of a Transpose of the result. */
+static oh_status plan_order(oh_call *c, attention_layout *l, oh_shape *y) {
+    const int64_t *perm;
+    const int count = oh_node_ints(c->node, "perm", &perm);
+    if (count <= 0) return OH_OK;
+    if (y->rank != 4 || !oh_attention_takes_perm(perm, count))
+        return oh_plan_fail(c, "perm needs four axes, and must be 0,2,1,3 or 2,0,1,3");
+    l->order = perm[0] ? ROWS_BATCH_HEADS : BATCH_ROWS_HEADS;
+ l->images = y->dim[0], l->heads = y->dim[1];
+    *y = OH_SHAPE(y->dim[perm[0]], y->dim[perm[1]], l->heads, l->width);
     return OH_OK;
 }
 
@@ -35,6 +50,7 @@ static oh_status plan_layout(oh_call *c, oh_shape *y, oh_shape *rows) {
     shape.dim[rank - 2] = l->rows;
     *y = *rows = shape;
     rows->rank--;
+    OH_TRY(plan_order(c, l, y));
     shape.dim[rank - 1] = l->keys;
     oh_shape masked = shape;
     OH_TRY(oh_broadcast_into(c, &masked, &c->in[MASK].shape));
@@ -48,6 +64,11 @@ static oh_status plan_layout(oh_call *c, oh_shape *y, oh_shape *rows) {
 static oh_status attention_plan(oh_call *c) {
     oh_shape y, rows;
     OH_TRY(plan_layout(c, &y, &rows));
+    /* CUDA's kernels write batch x rows x heads x width, and save that; another order is a copy. */
+    const attention_layout *l = c->state;
+    if (l->order == ROWS_BATCH_HEADS && y.dim[0] > 1 && y.dim[1] > 1)
+        oh_plan_scratch(c, OH_SCRATCH_SAVED, oh_size_mul(oh_shape_count(&y), oh_dtype_bytes(c->in[Q].dtype)));
+
     oh_plan_output(c, 0, c->in[Q].dtype, y);
     oh_plan_output(c, 1, OH_F32, rows);
     return OH_OK;
@@ -89,6 +110,9 @@ static void gradient_run(oh_call *c) {
 static const oh_case attention_cases[] = {
     {"two keys", .in = {"1x1 = 1", "1x2 = 0 2.197225", "2x1 = 4 8", "", "scalar = 0.5", "", ""},
      .out = {"1x1 = 7"}},
+    {"rows before heads", "perm=[0,2,1,3]", .in = {"1x2x2x1", "1x2x1x1", "1x2x1x1 = 4 8", "", "", "", ""}, .out = {"1x2x2x1 = 4 8 4 8"}},
+    {"rows first", "perm=[2,0,1,3]", .in = {"2x1x2x1", "2x1x1x1", "2x1x1x1 = 4 8", "", "", "", ""}, .out = {"2x2x1x1 = 4 8 4 8"}},
+    {"rows first, any shape", "perm=[2,0,1,3]", .vary = "b=1..2 l=1..3", .in = {"$bx2x$lx2", "$bx2x2x3", "$bx2x3x4", "", "", "", ""}, .out = {"$lx$bx2x4"}},
     {"a mask", .vary = "b=1..2 l=1..3 s=1..4",
      .in = {"$bx$lx2", "$bx2x$s", "$bx$sx3", "$lx$s", "", "", ""}, .out = {"$bx$lx3"}},
 };
@@ -99,7 +123,7 @@ const oh_op oh_op_fused_attention = {
     .dialects = OH_IN_ONNX,
     OH_INPUTS(3, Y),
     OH_OUTPUTS(1, 2),
-    .args = "divides",
+    .args = "divides perm",
     .flags = OH_OP_FLOAT32,
     .plan = attention_plan,
     .run = attention_run,
@@ -114,7 +138,7 @@ const oh_op oh_op_fused_attention_gradient = {
     .min_inputs = 3,
     .max_inputs = DY + 1,
     OH_OUTPUTS(1, 3),
-    .args = "divides",
+    .args = "divides perm",
     .flags = OH_OP_FLOAT32,
     .plan = gradient_plan,
     .run = gradient_run,

@@ -166,8 +166,8 @@ const oh_op oh_op_torch_adam_step = {
     .args = "lr",
     .in_place = "0:0",
     .flags = OH_OP_OPTIMIZER | OH_OP_FLOAT32,
-    .state_inputs = 1 << 1 | 1 << 2,
-    .plan = step_plan,
+    .state_inputs = 1 << 1,
+.plan = step_plan,
     .run = adam_step_run,
     OH_CASES(adam_step_cases),
 };

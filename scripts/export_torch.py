@@ -1,0 +1,138 @@
+#!/usr/bin/env python3
+"""Writes a PyTorch model as an ONNX file for ophunt: in training mode, without weights.
+
+example: export_torch.py torchvision.models:resnet50 2x3x224x224 -o resnet50.onnx
+"""
+
+from __future__ import annotations
+
+import argparse
+import ast
+import importlib
+import inspect
+import io
+import os
+import re
+import sys
+import warnings
+from pathlib import Path
+from typing import Any
+
+OPSET = 17
+SIDES = {4: ["height", "width"], 5: ["depth", "height", "width"]}
+
+
+class UsageError(Exception):
+    pass
+
+
+def build_model(factory: str, keywords: list[str]) -> Any:
+    import torch
+
+    module, _, name = factory.partition(":")
+    sys.path.insert(0, os.getcwd())
+    try:
+        make = getattr(importlib.import_module(module), name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise UsageError(f"cannot find {factory} ({error}); write package.module:name") from error
+    arguments = {}
+    for keyword in keywords:
+        key, _, text = keyword.partition("=")
+        try:
+            arguments[key] = ast.literal_eval(text)
+        except (ValueError, SyntaxError):
+            arguments[key] = text
+    model = make(**arguments)
+    if not isinstance(model, torch.nn.Module):
+        raise UsageError(f"{factory} gave a {type(model).__name__}, not a torch.nn.Module")
+    return model
+
+
+def example_input(text: str) -> Any:
+    """From "2x3x224x224" or "2x128:int64". Integers are ones: valid as tokens and as masks."""
+    import torch
+
+    sizes, _, type_name = text.partition(":")
+    dtype = getattr(torch, type_name or "float32", None)
+    if not re.fullmatch(r"[1-9]\d*([x,][1-9]\d*)*", sizes) or not isinstance(dtype, torch.dtype):
+        raise UsageError(f"'{text}' is not a shape; write 2x3x224x224 or 2x128:int64")
+    shape = [int(size) for size in re.split("[x,]", sizes)]
+    return (torch.randn if dtype.is_floating_point else torch.ones)(shape, dtype=dtype)
+
+
+def named_axes(example: Any, sizes: dict[str, int]) -> dict[int, str]:
+    """Names an image's sides, or the length of a sequence of tokens, and records their sizes."""
+    axes = {}
+    if example.dim() == 2 and not example.is_floating_point():
+        axes[1] = "length"
+    axes.update(enumerate(SIDES.get(example.dim(), []), start=2))
+    for axis in axes:
+        while sizes.setdefault(axes[axis], example.shape[axis]) != example.shape[axis]:
+            axes[axis] += "_"
+    return axes
+
+
+def export(model: Any, examples: list[Any], *, trains: bool, weights: bool, fixed: bool) -> bytes:
+    import onnx
+    import torch
+
+    names = ["input"] + [f"input{i}" for i in range(1, len(examples))]
+    # Only the TorchScript exporter has a training mode, and keeps the modules' names.
+    legacy = {"dynamo": False} if "dynamo" in inspect.signature(torch.onnx.export).parameters else {}
+    sizes: dict[str, int] = {}
+    axes = [{0: "batch", **({} if fixed else named_axes(x, sizes))} for x in examples]
+    stream = io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        torch.onnx.export(
+            model.train(trains),
+            tuple(examples),
+            stream,
+            input_names=names,
+            dynamic_axes=dict(zip(names, axes)),
+            training=torch.onnx.TrainingMode.PRESERVE,
+            do_constant_folding=False,
+            export_params=weights,
+            opset_version=OPSET,
+            **legacy,
+        )
+    exported = onnx.load_from_string(stream.getvalue())
+    # The example's sizes become ophunt's defaults for the named dimensions.
+    for name, size in sizes.items():
+        exported.metadata_props.add(key=f"ophunt.dim.{name}", value=str(size))
+    return bytes(exported.SerializeToString())
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("factory", help="package.module:name of what returns the model")
+    parser.add_argument("shapes", nargs="+", help="one for each input, as 2x128:int64")
+    parser.add_argument("-o", "--output", type=Path, default=Path("model.onnx"))
+    parser.add_argument("--arg", action="append", default=[], help="KEY=VALUE for the factory")
+    parser.add_argument("--eval", action="store_true", help="export in eval mode")
+    parser.add_argument("--weights", action="store_true", help="keep the weights' values")
+    parser.add_argument("--fixed-size", action="store_true", help="only the batch may change")
+    options = parser.parse_args()
+    try:
+        examples = [example_input(shape) for shape in options.shapes]
+        model = build_model(options.factory, options.arg)
+        content = export(
+            model,
+            examples,
+            trains=not options.eval,
+            weights=options.weights,
+            fixed=options.fixed_size,
+        )
+        options.output.write_bytes(content)
+    except ImportError as error:
+        parser.error(f"{error}; run this where your model runs, after `pip install onnx`")
+    except (UsageError, OSError) as error:
+        parser.error(str(error))
+    print(f"Wrote {options.output}. Next: ophunt {options.output} --train --card NAME")
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
