@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import argparse
 import ast
+import contextlib
 import importlib
 import inspect
 import io
@@ -15,6 +16,7 @@ import os
 import re
 import sys
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -72,6 +74,22 @@ def named_axes(example: Any, sizes: dict[str, int]) -> dict[int, str]:
     return axes
 
 
+@contextlib.contextmanager
+def quiet() -> Iterator[None]:
+    """The exporter warns of every traced branch, and prints the whole graph when it fails."""
+    sys.stdout.flush()
+    standard_output = os.dup(1)
+    with open(os.devnull, "w") as nowhere, warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        os.dup2(nowhere.fileno(), 1)
+        try:
+            yield
+        finally:
+            sys.stdout.flush()
+            os.dup2(standard_output, 1)
+            os.close(standard_output)
+
+
 def export(model: Any, examples: list[Any], *, trains: bool, weights: bool, fixed: bool) -> bytes:
     import onnx
     import torch
@@ -82,8 +100,7 @@ def export(model: Any, examples: list[Any], *, trains: bool, weights: bool, fixe
     sizes: dict[str, int] = {}
     axes = [{0: "batch", **({} if fixed else named_axes(x, sizes))} for x in examples]
     stream = io.BytesIO()
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    with quiet():
         torch.onnx.export(
             model.train(trains),
             tuple(examples),
@@ -103,6 +120,17 @@ def export(model: Any, examples: list[Any], *, trains: bool, weights: bool, fixe
     return bytes(exported.SerializeToString())
 
 
+def export_freely(model: Any, examples: list[Any], *, trains: bool, weights: bool) -> bytes:
+    """With sides that ophunt can change, if the exporter allows that."""
+    import torch
+
+    try:
+        return export(model, examples, trains=trains, weights=weights, fixed=False)
+    except torch.onnx.errors.SymbolicValueError:
+        print("The exporter needs a fixed size here: only the batch can change.", file=sys.stderr)
+        return export(model, examples, trains=trains, weights=weights, fixed=True)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -113,23 +141,19 @@ def main() -> int:
     parser.add_argument("--arg", action="append", default=[], help="KEY=VALUE for the factory")
     parser.add_argument("--eval", action="store_true", help="export in eval mode")
     parser.add_argument("--weights", action="store_true", help="keep the weights' values")
-    parser.add_argument("--fixed-size", action="store_true", help="only the batch may change")
     options = parser.parse_args()
     try:
         examples = [example_input(shape) for shape in options.shapes]
         model = build_model(options.factory, options.arg)
-        content = export(
-            model,
-            examples,
-            trains=not options.eval,
-            weights=options.weights,
-            fixed=options.fixed_size,
-        )
+        content = export_freely(model, examples, trains=not options.eval, weights=options.weights)
         options.output.write_bytes(content)
     except ImportError as error:
         parser.error(f"{error}; run this where your model runs, after `pip install onnx`")
     except (UsageError, OSError) as error:
         parser.error(str(error))
+    except RuntimeError as error:
+        cause = str(error).strip().splitlines()[0]
+        parser.error(f"PyTorch cannot trace this model with these inputs: {cause}")
     print(f"Wrote {options.output}. Next: ophunt {options.output} --train --card NAME")
     return 0
 

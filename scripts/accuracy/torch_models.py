@@ -19,6 +19,13 @@ class Scores(torch.nn.Module):  # type: ignore[misc]
         return self.model(x)[self.key]
 
 
+class MaskedScores(Scores):
+    """Without a mask, GPT-2 looks for packed sequences, which the exporter cannot follow."""
+
+    def forward(self, x: Any) -> Any:
+        return self.model(x, attention_mask=torch.ones_like(x))[self.key]
+
+
 def language_model(name: str, attention: str) -> Any:
     import transformers
 
@@ -26,7 +33,7 @@ def language_model(name: str, attention: str) -> Any:
         config = transformers.BertConfig(attn_implementation=attention)
         return Scores(transformers.BertForMaskedLM(config), "logits")
     config = transformers.GPT2Config(attn_implementation=attention, use_cache=False)
-    return Scores(transformers.GPT2LMHeadModel(config), "logits")
+    return MaskedScores(transformers.GPT2LMHeadModel(config), "logits")
 
 
 def build(name: str) -> Any:

@@ -1,0 +1,83 @@
+"""Against what real Caffe2 held after each operator."""
+
+import pytest
+from harness import MIB, REFERENCE, answer, needs_reference, peak, table
+
+NETS = REFERENCE / "caffe2/nets"
+# The records are from the CPU. With a GPU, these blobs stay on the host or, under cuDNN, empty.
+NOT_ON_THE_GPU = {"Concat": 1, "DepthConcat": 1, "Iter": 0, "AtomicIter": 0, "LRN": 1}
+ONE_GPU_FIXED_SIZES = sorted(
+    path.parent.name
+    for path in NETS.glob("*/memory.tsv")
+    if path.parent.name not in ("resnet50_train_2gpu", "tiny_fpn_detect")
+)
+
+
+def shape_text(blob):
+    return "x".join(map(str, blob["shape"])) or "scalar"
+
+
+@pytest.mark.parametrize("name", ONE_GPU_FIXED_SIZES)
+def test_each_operator_adds_what_it_did_in_caffe2(name):
+    ops = answer(NETS / name / "net.pb", "--iters", 1)["ops"]
+    recorded = [int(row["live_bytes"]) for row in table(NETS / name / "memory.tsv")]
+    assert len(ops) == len(recorded) - 1
+    absent = recorded[1] - ops[0]["live_bytes"]
+    assert absent in (0, 8)  # an iteration counter
+    for op, live in zip(ops, recorded[1:]):
+        if op["type"] in NOT_ON_THE_GPU:
+            assert live - op["live_bytes"] >= absent
+            absent = live - op["live_bytes"]
+        assert op["live_bytes"] == live - absent, op
+
+
+@pytest.mark.parametrize("name", ONE_GPU_FIXED_SIZES)
+def test_blobs_have_caffe2s_shapes(name):
+    found = {blob["name"]: shape_text(blob) for blob in answer(NETS / name / "net.pb")["blobs"]}
+    rows = [row for row in table(NETS / name / "blobs.tsv") if row["dtype"] != "unset"]
+    for row in rows:
+        if row["name"] in found:
+            assert found[row["name"]] == row["shape"], row
+        else:
+            assert "scale" in row["name"] or row["name"] == "iteration_mutex"
+
+
+@needs_reference
+@pytest.mark.parametrize(
+    "name, options",
+    [
+        ("bench_alexnet_train", "--optimizer sgd"),
+        ("bench_vgga_train", "--optimizer sgd"),
+        ("resnet50_train", ""),
+        ("resnet50_train_memonger", "--memonger"),
+        ("shufflenet_v2_train_adam", "--optimizer adam"),
+    ],
+)
+def test_derived_training_needs_what_the_real_training_net_did(name, options):
+    real = int(table(NETS / name / "memory.tsv")[-1]["live_bytes"])
+    derived = peak("live_bytes", NETS / name / "forward.pb", "--train", *options.split())
+    assert derived == pytest.approx(real, rel=0.02)
+
+
+@needs_reference
+def test_freeing_dead_blobs_matches_caffe2s_rewrite():
+    real = max(int(row["live_bytes"]) for row in table(NETS / "resnet50_infer_free/memory.tsv"))
+    freed = peak("live_bytes", NETS / "resnet50_infer/net.pb", "--free-dead")
+    assert freed == pytest.approx(real, rel=0.03)
+
+
+def test_the_workspace_limit_is_what_a_prediction_counts():
+    def workspace(*options):
+        return peak("kinds", "small-convnet", *options)["workspace"]
+
+    assert (workspace(), workspace("--workspace", "8MiB"), workspace("--no-cudnn")) == (
+        64 * MIB,
+        8 * MIB,
+        0,
+    )
+
+
+def test_column_buffers_hold_one_unfolded_image_for_each_convolution():
+    extra = peak("kinds", "small-convnet", "--no-cudnn")["scratch"]
+    extra -= peak("kinds", "small-convnet")["scratch"]
+    assert extra == 4 * (3 * 9 * 64 * 64 + 32 * 9 * 32 * 32)

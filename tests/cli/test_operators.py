@@ -1,0 +1,55 @@
+import shutil
+from pathlib import Path
+
+import pytest
+from harness import REFERENCE, answer, needs_reference, needs_standin, ophunt, table
+
+ONNX_CASES = Path("/usr/share/libonnx-testdata/data/node")
+DEVICES = [
+    pytest.param([], None, id="cpu"),
+    pytest.param(["--gpu", 0], {}, id="cuda", marks=needs_standin),
+]
+
+
+@pytest.mark.parametrize("seed", [0, 1, 2])
+@pytest.mark.parametrize("device, standin", DEVICES)
+def test_built_in_cases(device, standin, seed):
+    result = answer("test", "--seed", seed, *device, standin=standin)
+    assert result["failures"] == [] and result["passed"] > 700
+
+
+@needs_reference
+@pytest.mark.parametrize("device, standin", DEVICES)
+def test_cases_from_real_caffe2(device, standin):
+    result = ophunt("test", REFERENCE / "caffe2/ops", *device, standin=standin)
+    assert result.stdout.splitlines()[-1] == f"{len(table('caffe2/ops/INDEX.tsv'))} passed, 0 failed"
+
+
+@needs_reference
+@pytest.mark.parametrize("device, standin", DEVICES)
+def test_whole_nets_give_caffe2s_values(device, standin):
+    result = answer("test", REFERENCE / "caffe2/nets", *device, standin=standin)
+    assert (result["passed"], result["failures"]) == (3, [])
+
+
+@pytest.mark.skipif(not ONNX_CASES.is_dir(), reason="libonnx-testdata is not installed")
+@pytest.mark.parametrize("device, standin", DEVICES)
+def test_onnx_node_cases(device, standin):
+    result = answer("test", ONNX_CASES, *device, standin=standin)
+    assert result["failures"] == [] and result["passed"] >= 790
+
+
+@pytest.mark.skipif(not ONNX_CASES.is_dir(), reason="libonnx-testdata is not installed")
+def test_a_wrong_value_fails_with_the_worst_element_and_a_command(tmp_path):
+    case = shutil.copytree(ONNX_CASES / "test_relu", tmp_path / "case")
+    shutil.copy(ONNX_CASES / "test_abs/test_data_set_0/output_0.pb", case / "test_data_set_0")
+    lines = ophunt("test", case, status=1).stdout.splitlines()
+    assert "element" in lines[0]
+    assert lines[-2:] == [f"  ophunt test {case}", "0 passed, 1 failed"]
+
+
+@needs_reference
+def test_every_operator_of_the_reference_exports_is_listed():
+    listed = ophunt("ops").stdout.split()
+    for row in table("pytorch/onnx/INDEX.tsv"):
+        assert {entry.split(":")[0] for entry in row["operators"].split()} <= set(listed)
