@@ -22,6 +22,8 @@ typedef struct {
     oh_options typed;
     oh_job job;
     oh_settings settings;
+    oh_target own_target; /* a predicted context follows the runtime */
+    const oh_target *target;
 } variant;
 
 static oh_status open_variant(const adviser *a, const char *const *words, int count, bool resizable,
@@ -35,33 +37,39 @@ static oh_status open_variant(const adviser *a, const char *const *words, int co
     free(all.items);
     oh_words_add(&v->typed.operands, typed->operands.items, typed->operands.count);
     if (status == OH_OK) status = oh_job_open(&v->job, a->job->files, &v->typed, resizable, a->err);
-    v->settings = oh_target_settings(a->answer->target, &v->job);
+    v->target = a->answer->target;
+    if (status == OH_OK && !v->target->gpu_count) {
+        status = oh_target_open(&v->own_target, &v->typed, v->job.settings.runtime, a->err);
+        v->target = &v->own_target;
+    }
+    v->settings = oh_target_settings(v->target, &v->job);
     return status;
 }
 
 static void close_variant(variant *v) {
-    oh_job_free(&v->job);
+    oh_target_close(&v->own_target);
+oh_job_free(&v->job);
     oh_options_free(&v->typed);
 }
 
-static oh_status measure(const adviser *a, const oh_job *job, const oh_settings *settings,
+static oh_status measure(const adviser *a, const variant *v, const oh_settings *settings,
                          oh_remedy *remedy) {
     oh_trial trial;
-    OH_TRY(oh_try(job, a->answer->target, settings, &trial, a->err));
+    OH_TRY(oh_try(&v->job, v->target, settings, &trial, a->err));
     remedy->verdict = trial.verdict;
     const oh_settings unlimited = oh_unlimited(settings);
-    if (trial.verdict == OH_OOM) OH_TRY(oh_try(job, a->answer->target, &unlimited, &trial, a->err));
+    if (trial.verdict == OH_OOM) OH_TRY(oh_try(&v->job, v->target, &unlimited, &trial, a->err));
     remedy->device_bytes = trial.device_bytes;
     return OH_OK;
 }
 
 /* A change that the net refuses, or that saves under 1%, is no remedy. */
-static void offer_run(adviser *a, const oh_job *job, const oh_settings *settings,
+static void offer_run(adviser *a, const variant *v, const oh_settings *settings,
                       const char *advice, const char *const *words, int count) {
     oh_answer *answer = a->answer;
     oh_remedy remedy = {.advice = advice};
     const int64_t before = oh_trace_device_bytes(answer->need);
-    if (measure(a, job, settings, &remedy) != OH_OK) return;
+    if (measure(a, v, settings, &remedy) != OH_OK) return;
     if (remedy.verdict >= answer->verdict && remedy.device_bytes > before - before / 100) return;
     oh_words_add(&remedy.options, words, count);
     *OH_PUSH(answer->remedies) = remedy;
@@ -70,7 +78,7 @@ static void offer_run(adviser *a, const oh_job *job, const oh_settings *settings
 static void offer(adviser *a, const char *advice, const char *const *words, int count) {
     variant v;
     if (open_variant(a, words, count, false, &v) == OH_OK)
-        offer_run(a, &v.job, &v.settings, advice, words, count);
+        offer_run(a, &v, &v.settings, advice, words, count);
     close_variant(&v);
 }
 
@@ -164,7 +172,7 @@ static int64_t largest_below(adviser *a, const variant *v, const oh_settings *se
                              oh_axis axis, int64_t present) {
     for (int spares = 1; spares >= (a->answer->verdict == OH_TIGHT); spares--) {
         oh_boundary b = {axis, present - 1, spares};
-        if (oh_find_boundary(&v->job, a->answer->target, settings, &b, a->err) != OH_OK) return 0;
+        if (oh_find_boundary(&v->job, v->target, settings, &b, a->err) != OH_OK) return 0;
         if (b.largest) return b.largest;
     }
     return 0;
@@ -183,10 +191,10 @@ static void offer_scale(adviser *a, const variant *v, int64_t batch) {
                             : TEXT("%g:%g", moved.scale_low, moved.scale_high);
     const char *terms = oh_scale_in_own_terms(&v->job, moved.scale_high, &a->answer->arena);
     if (batch)
-        offer_run(a, &v->job, &moved, TEXT("%s; %s", batch_advice(a, batch), terms),
+        offer_run(a, v, &moved, TEXT("%s; %s", batch_advice(a, batch), terms),
                   WORDS("--batch", TEXT("%" PRId64, batch), "--scale", scale));
     else
-        offer_run(a, &v->job, &moved, terms, WORDS("--scale", scale));
+        offer_run(a, v, &moved, terms, WORDS("--scale", scale));
 }
 
 /* Gives whether the smaller batch is enough. */
@@ -194,7 +202,7 @@ static bool offer_batch(adviser *a, const variant *v) {
     const int64_t batch = largest_below(a, v, &v->settings, OH_OVER_BATCH, batch_of(&v->job));
     oh_settings moved = v->settings;
     moved.batch = oh_max(batch, 1);
-    offer_run(a, &v->job, &moved, batch_advice(a, moved.batch),
+    offer_run(a, v, &moved, batch_advice(a, moved.batch),
               WORDS("--batch", TEXT("%" PRId64, moved.batch)));
     return batch > 0;
 }

@@ -28,10 +28,8 @@ static bool looks_learnt(const oh_graph *graph, const first_use *uses, int blob)
 }
 
 /* The exporter stores equal weights once, and names the others by Identity. PyTorch holds each. */
-static void split_merged_weights(oh_graph *graph) {
-    int *feed_of = oh_alloc((size_t)graph->blobs.count + 1, sizeof *feed_of), kept = 0;
-    for (int i = 0; i < graph->feeds.count; i++)
-        if (graph->feeds.items[i].is_weight) feed_of[graph->feeds.items[i].blob] = i + 1;
+static void split_merged_weights(oh_graph *graph, const int *feed_of) {
+    int kept = 0;
     for (int at = 0; at < graph->nodes.count; at++) {
         oh_node *node = graph->nodes.items[at];
         const bool renames = oh_equal(node->type, "Identity") && node->input_count == 1 &&
@@ -46,7 +44,28 @@ static void split_merged_weights(oh_graph *graph) {
         *oh_graph_add_feed(graph, copy.blob) = copy;
     }
     graph->nodes.count = kept;
-    free(feed_of);
+}
+
+/* PyTorch 2.9 names a folded BatchNorm's bias after the convolution's input, so two convolutions
+ * of one input end up with the same bias, whatever their sizes. */
+static void separate_clashing_biases(oh_job *job, const int *feed_of) {
+    oh_graph *graph = job->graph;
+    for (int at = 0; at < graph->nodes.count; at++) {
+        oh_node *node = graph->nodes.items[at];
+        if (!oh_equal(node->type, "Conv") || node->input_count != 3) continue;
+        const int x = node->inputs[0], filter = node->inputs[1], bias = node->inputs[2];
+        if (filter == OH_NO_BLOB || bias == OH_NO_BLOB || !feed_of[filter] || !feed_of[bias]) continue;
+        const oh_constant weights = graph->feeds.items[feed_of[filter] - 1].value;
+        const char *name = oh_graph_name(graph, bias), *input = oh_graph_name(graph, x);
+        if (graph->feeds.items[feed_of[bias] - 1].value.shape.dim[0] == weights.shape.dim[0] ||
+            !oh_starts_with(name, input) || !oh_equal(name + strlen(input), "_bias"))
+            continue;
+        node->inputs[2] = oh_graph_fresh_blob(graph, name);
+        oh_feed *own = oh_graph_add_feed(graph, node->inputs[2]);
+        own->value = (oh_constant){.dtype = weights.dtype, .shape = OH_SHAPE(weights.shape.dim[0])};
+        own->is_weight = true;
+        oh_notes_add(&job->warnings, "The exporter gave convolutions of different sizes one bias. Sizes are mended, but values are lost.");
+    }
 }
 
 /* An export without values lists the real inputs first, and then the weights. */
@@ -69,8 +88,16 @@ void oh_job_find_weights(oh_job *job) {
             feed->is_weight = true;
     }
     job->fixed_batch = first && first->value.shape.rank && first->value.shape.dim[0] >= 0;
+    for (int at = 0; at < graph->nodes.count && job->fixed_batch; at++)
+        if (oh_equal(graph->nodes.items[at]->type, "Reshape"))
+            oh_node_set_int(graph, graph->nodes.items[at], "exported_batch", first->value.shape.dim[0]);
     free(uses);
-    split_merged_weights(graph);
+    int *feed_of = oh_alloc((size_t)graph->blobs.count + 1, sizeof *feed_of); /* from 1 */
+    for (int i = 0; i < graph->feeds.count; i++)
+        if (graph->feeds.items[i].is_weight) feed_of[graph->feeds.items[i].blob] = i + 1;
+    split_merged_weights(graph, feed_of);
+    separate_clashing_biases(job, feed_of);
+    free(feed_of);
 }
 
 /* Gives that size to the dimensions of that name: to all, or to those that have none yet. */

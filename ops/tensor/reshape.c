@@ -12,11 +12,22 @@ static oh_status plan_reshaped(oh_call *c, oh_shape shape) {
     return OH_OK;
 }
 
+/* An export with a fixed batch spells it out. Where it leads before and after, it can change. */
+static bool leads_with_batch(const oh_call *c, const oh_int_list *dims) {
+    const oh_shape *old = &c->in[0].shape;
+    const int64_t exported = oh_node_int(c->node, "exported_batch", 0);
+    if (!exported || !dims->count || !old->rank || dims->item[0] != exported) return false;
+    int64_t rest = 1;
+    for (int i = 1; i < dims->count; i++) rest = oh_size_mul(rest, dims->item[i]);
+    return old->dim[0] == c->env->batch || rest == oh_shape_span(old, 1, old->rank);
+}
+
 /* Replaces each 0 by the input's dimension, if `zero_copies`, and a -1 by what is left over. */
 static oh_status resolve_shape(oh_call *c, bool zero_copies, oh_shape *shape) {
     const oh_shape *old = &c->in[0].shape;
     oh_int_list dims;
     OH_TRY(oh_need_int_list(c, 1, "shape", OH_MAX_RANK, &dims));
+    if (leads_with_batch(c, &dims)) dims.item[0] = old->dim[0];
     int open = -1;
     for (int i = 0; i < dims.count; i++) {
         if (dims.item[i] == 0 && zero_copies) {
@@ -230,7 +241,7 @@ RESHAPER(expand_dims, "ExpandDims", OH_IN_CAFFE2, unsqueeze_plan, expand_dims_ca
 
 RESHAPER(onnx_reshape, "Reshape", OH_IN_ONNX, onnx_reshape_plan, onnx_reshape_cases,
          "A view in a new shape, or a copy where the strides allow none.", OH_INPUTS(1, 2),
-         .args = "allowzero shape", .gradient = VIEW_BACK);
+         .args = "allowzero shape exported_batch", .gradient = VIEW_BACK);
 RESHAPER(reshape_like, "ReshapeLike", OH_IN_ONNX, like_plan, like_cases,
          "Reshape of the first input to the shape of the second.", OH_INPUTS(2, 2),
          .gradient = VIEW_BACK);

@@ -78,6 +78,6 @@ def test_the_workspace_limit_is_what_a_prediction_counts():
 
 
 def test_column_buffers_hold_one_unfolded_image_for_each_convolution():
-    extra = peak("kinds", "small-convnet", "--no-cudnn")["scratch"]
-    extra -= peak("kinds", "small-convnet")["scratch"]
+    extra = peak("tensor_bytes", "small-convnet", "--no-cudnn")
+    extra -= peak("tensor_bytes", "small-convnet", "--workspace", 0)
     assert extra == 4 * (3 * 9 * 64 * 64 + 32 * 9 * 32 * 32)

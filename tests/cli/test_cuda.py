@@ -63,8 +63,8 @@ def test_every_device_allocation_may_fail(runtime):
 
 @needs_standin
 def test_a_kernel_fault_is_not_called_out_of_memory():
-    done = ophunt("small-convnet", "--gpu", 0, standin={"FAULT_KERNEL": "relu"}, status=3)
-    assert "Relu" in done.stderr and "out of memory" not in done.stderr.lower()
+    done = ophunt("small-convnet", "--gpu", 0, standin={"FAULT_KERNEL": 1}, status=3)
+    assert "illegal" in done.stderr.lower() and "out of memory" not in done.stderr.lower()
 
 
 @needs_standin

@@ -17,7 +17,7 @@ def test_the_verdict_over_a_range_does_not_depend_on_the_seed():
 
 
 def test_the_largest_upper_end_of_a_range_fits():
-    top = answer("deeplab-resnet", "--memory", "8GiB")["range"]["largest_scale"]
+    top = answer("deeplab-resnet", "--memory", "8GiB")["range"]["max_scale"]
     ophunt("deeplab-resnet", "--memory", "8GiB", "--scale", f"0.5:{top}", status=0)
     ophunt("deeplab-resnet", "--memory", "8GiB", "--scale", f"0.5:{top + 0.01:.2f}", status=1)
 
@@ -33,7 +33,8 @@ def test_rfcn_leaks_under_pytorch_0_4_only():
 def test_an_extrapolated_leak_fills_the_card_when_a_long_run_does():
     run = ["rfcn-leak", "--memory", "3500MiB", "--no-remedies"]
     expected = answer(*run)["growth"]["oom_iteration"]
-    failure = answer(*run, "--iters", 1000)["failure"]
+    # With a range of scales, every iteration is run.
+    failure = answer(*run, "--scale", "0.9999:1", "--iters", 1000)["failure"]
     assert not failure["extrapolated"]
     assert 0.7 * failure["iteration"] <= expected <= failure["iteration"] + 2
 

@@ -65,7 +65,7 @@ def test_views_and_shape_arithmetic_cost_nothing(tmp_path):
         node("Transpose", "y", "z"),
     ]
     model = save(tmp_path, nodes, ["batch", 8, 8], {}, constants={"rest": np.array([-1])})
-    assert peak("live_bytes", model, "--batch", 5) == 4 * 5 * 8 * 8
+    assert peak("live_bytes", model, "--batch", 5) == 4 * 5 * 8 * 8 + 8  # x, and `rest`
 
 
 def test_an_open_dimension_asks_for_its_size(tmp_path):
@@ -83,11 +83,16 @@ def test_training_a_folded_export_warns(name):
 @needs_reference
 @pytest.mark.parametrize(
     "default, scripted",
-    [("vit_b_16_default", "vit_b_16"), ("transformer_lm_default_dynbatch", "transformer_lm")],
+    [("resnet50_default", "resnet50_legacy_eval"), ("transformer_lm_default_dynbatch", "transformer_lm")],
 )
 def test_both_exporters_give_the_same_need(default, scripted):
     needs = [peak("live_bytes", EXPORTS / f"{n}.onnx", "--batch", 8) for n in (default, scripted)]
     assert needs[0] == pytest.approx(needs[1], rel=0.05)
+
+
+@needs_reference
+def test_a_batch_that_cannot_change_gives_the_export_line():
+    assert "dynamic_axes" in refusal(EXPORTS / "vit_b_16_default.onnx", "--batch", 8)
 
 
 def test_an_optional_workspace_is_never_the_failure():

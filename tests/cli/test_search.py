@@ -39,7 +39,7 @@ def test_the_largest_batch_fits_and_the_next_does_not(run):
 def test_it_says_so_when_nothing_fits():
     result = answer("fit", "cbnet-dual-x152", "--memory", "2GiB", status=1)
     assert (result["max_batch"], result["max_scale"]) == (0, 0)
-    assert "none" in ophunt("cbnet-dual-x152", "--memory", "2GiB").stdout.splitlines()[-1].lower()
+    assert "no remedy is enough" in ophunt("cbnet-dual-x152", "--memory", "2GiB").stdout
 
 
 @pytest.mark.parametrize("net", ["cbnet-dual-x152", "deeplab-resnet", "ce2p", "fcn-segmentation"])
