@@ -5,7 +5,7 @@ project(ophunt VERSION 0.1.0 LANGUAGES C
 option(OPHUNT_CUDA "Build the CUDA module if a toolkit and cuDNN are found" ON)
 option(OPHUNT_TESTS "Build the tests if CMocka is found" ON)
 option(OPHUNT_WERROR "Treat warnings as errors" OFF)
-option(OPHUNT_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(OPHUNT_SANITIZE "Build with ASan and UBSan; under Clang, also the fuzzers" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
@@ -27,6 +27,9 @@ if(OPHUNT_WERROR)
 endif()
 if(OPHUNT_SANITIZE)
   string(APPEND CMAKE_C_FLAGS " -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all")
+  if(CMAKE_C_COMPILER_ID STREQUAL Clang)
+    string(APPEND CMAKE_C_FLAGS " -fsanitize=fuzzer-no-link -fno-sanitize-coverage=trace-cmp")
+  endif()
 endif()
 
 find_package(PkgConfig REQUIRED)

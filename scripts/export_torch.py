@@ -96,7 +96,9 @@ def export(model: Any, examples: list[Any], *, trains: bool, weights: bool, fixe
 
     names = ["input"] + [f"input{i}" for i in range(1, len(examples))]
     # Only the TorchScript exporter has a training mode, and keeps the modules' names.
-    legacy = {"dynamo": False} if "dynamo" in inspect.signature(torch.onnx.export).parameters else {}
+    legacy = (
+        {"dynamo": False} if "dynamo" in inspect.signature(torch.onnx.export).parameters else {}
+    )
     sizes: dict[str, int] = {}
     axes = [{0: "batch", **({} if fixed else named_axes(x, sizes))} for x in examples]
     stream = io.BytesIO()

@@ -156,7 +156,8 @@ static void apply_default_dim(oh_graph *graph, const Onnx__Entry *entry) {
     for (int i = 0; i < graph->feeds.count && size > 0; i++) {
         oh_feed *feed = &graph->feeds.items[i];
         for (int axis = 1; axis < feed->value.shape.rank; axis++)
-            if (feed->dim_names[axis] && oh_equal(feed->dim_names[axis], entry->key + strlen(prefix)))
+            if (feed->dim_names[axis] &&
+                oh_equal(feed->dim_names[axis], entry->key + strlen(prefix)))
                 feed->value.shape.dim[axis] = size;
     }
 }
@@ -175,7 +176,8 @@ static oh_status read_model(reader *r, const Onnx__ModelProto *model) {
     OH_TRY(read_graph(r, model->graph, &net));
     for (int i = 0; i < net.count; i++) *OH_PUSH(graph->nodes) = net.nodes[i];
     for (int i = 0; i < net.output_count; i++) *OH_PUSH(graph->outputs) = net.outputs[i];
- for (size_t i = 0; i < model->n_metadata_props && i < MOST_METADATA; i++) apply_default_dim(graph, model->metadata_props[i]);
+    for (size_t i = 0; i < model->n_metadata_props && i < MOST_METADATA; i++)
+        apply_default_dim(graph, model->metadata_props[i]);
     return OH_OK;
 }
 

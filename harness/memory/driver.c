@@ -1,7 +1,8 @@
 #include "harness/memory/driver.h"
 
 /* From Pascal on, a request above 1 MiB takes whole 2 MiB pages; before, it is aligned to 128 KiB
- * (pytorch/pytorch issue 17120). Smaller ones share pages, 512-byte aligned (cupy/cupy issue 176). */
+ * (pytorch/pytorch issue 17120). Smaller ones share pages, 512-byte aligned (cupy/cupy issue 176).
+ */
 #define PAGE (2 * OH_MIB)
 #define ALIGNMENT_BEFORE_PASCAL (128 * OH_KIB)
 #define LARGEST_SHARED OH_MIB
@@ -13,7 +14,8 @@ int64_t oh_driver_bytes(const oh_driver *driver) {
 
 static void charge(oh_driver *driver, int64_t bytes, int sign) {
     if (bytes > LARGEST_SHARED)
-        driver->large_bytes += sign * oh_round_up(bytes, driver->before_pascal ? ALIGNMENT_BEFORE_PASCAL : PAGE);
+        driver->large_bytes +=
+            sign * oh_round_up(bytes, driver->before_pascal ? ALIGNMENT_BEFORE_PASCAL : PAGE);
     else
         driver->small_bytes += sign * oh_round_up(bytes, SHARED_ALIGNMENT);
 }

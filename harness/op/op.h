@@ -51,8 +51,8 @@ typedef struct {
 
 typedef enum {
     OH_SCRATCH_PRIVATE,        /* Caffe2 keeps it with the operator; PyTorch frees it at once */
-    OH_SCRATCH_SAVED, /* PyTorch keeps it for the backward pass */
-    OH_SCRATCH_COLUMNS, /* im2col; old PyTorch keeps it with the autograd graph */
+    OH_SCRATCH_SAVED,          /* PyTorch keeps it for the backward pass */
+    OH_SCRATCH_COLUMNS,        /* im2col; old PyTorch keeps it with the autograd graph */
     OH_SCRATCH_SHARED_COLUMNS, /* Caffe2's shared_buffer: one for each GPU */
 } oh_scratch_role;
 

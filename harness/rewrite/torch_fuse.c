@@ -183,7 +183,8 @@ static void fuse_head_transpose(oh_matcher *m, oh_node *transpose) {
     const oh_node *attention = oh_inner_node(m, transpose->inputs[0], "FusedAttention");
     const int64_t *perm;
     const int rank = oh_node_ints(transpose, "perm", &perm);
-    if (!attention || oh_node_arg(attention, "perm") || !oh_attention_takes_perm(perm, rank)) return;
+    if (!attention || oh_node_arg(attention, "perm") || !oh_attention_takes_perm(perm, rank))
+        return;
     oh_replace_node(m, transpose, attention->type, attention->inputs, attention->input_count);
     oh_node_set_int(m->graph, transpose, "divides", oh_node_int(attention, "divides", 0));
     oh_node_set_ints(m->graph, transpose, "perm", perm, rank);
@@ -195,8 +196,7 @@ static void drop_idle_dropout(oh_matcher *m, oh_node *node, bool trains) {
     const bool has_mode = oh_input_of(node, 2) != OH_NO_BLOB;
     double ratio = oh_node_float(node, "ratio", 0.5f), training = 1;
     oh_scalar_value(m, oh_input_of(node, 1), &ratio);
-    if (has_mode && !oh_scalar_value(m, node->inputs[2], &training))
-        training = 1;
+    if (has_mode && !oh_scalar_value(m, node->inputs[2], &training)) training = 1;
     if (node->output_count > 1 && oh_is_read(m, node->outputs[1])) return;
     if (trains && training != 0 && ratio > 0) {
         if (!has_mode) oh_node_set_int(m->graph, node, "is_test", 0);

@@ -63,15 +63,16 @@ static void note_read(walk *w, int reader, int blob) {
     hold(w, call_end, node, blob);
     /* A value that outlives another call has a name, and so lasts until its function returns,
      * unless a loop made it, or a result of its shape takes the name over, as in x = x + f(x). */
-    if (!w->read_later[blob] && !is_in_loop(w->graph->nodes.items[writer]->name, depth) && !gives_same_shape(w, call_end, blob) &&
-        outlives_a_call(w, writer, reader, depth))
+    if (!w->read_later[blob] && !is_in_loop(w->graph->nodes.items[writer]->name, depth) &&
+        !gives_same_shape(w, call_end, blob) && outlives_a_call(w, writer, reader, depth))
         hold(w, w->last[depth], node, blob);
     w->read_later[blob] = true;
 }
 
 void oh_torch_hold_variables(oh_graph *graph, const oh_blob_state *shapes, int shape_count) {
     const size_t blobs = (size_t)graph->blobs.count + 1;
-    walk w = {graph, shapes, shape_count, oh_alloc(blobs, sizeof(int)), oh_alloc(blobs, sizeof(bool))};
+    walk w = {graph, shapes, shape_count, oh_alloc(blobs, sizeof(int)),
+              oh_alloc(blobs, sizeof(bool))};
     for (int at = 0; at < graph->nodes.count; at++) {
         const oh_node *node = graph->nodes.items[at];
         for (int i = 0; i < node->output_count; i++)

@@ -13,7 +13,7 @@ static void open_places(oh_runner *r) {
     oh_place_of(r, OH_HOST)->ledger = (oh_ledger){
         .place = OH_HOST,
         .pool.driver = {r->real ? oh_cpu_device() : oh_sim_device(), OH_NO_LIMIT,
-.before_pascal = r->settings->compute_capability < OH_FIRST_PASCAL},
+                        .before_pascal = r->settings->compute_capability < OH_FIRST_PASCAL},
     };
     for (int gpu = 0; gpu < r->gpu_count; gpu++) {
         oh_device *device = settings->devices[gpu] ? settings->devices[gpu] : oh_sim_device();
@@ -148,7 +148,8 @@ static oh_status run_node(oh_runner *r, const oh_node *node) {
     oh_arena_reset(&r->call_arena);
     oh_storages_release(&r->until_call_ends);
     const oh_runtime runtime = r->settings->runtime;
-    if (runtime == OH_PYTORCH_0_4 && (node->flags & OH_NODE_KEEPS_TENSORS) && r->trains) leak(r, node);
+    if (runtime == OH_PYTORCH_0_4 && (node->flags & OH_NODE_KEEPS_TENSORS) && r->trains)
+        leak(r, node);
     if (runtime != OH_CAFFE2 && node->forward) oh_release_node_memory(r, node->forward);
     return OH_OK;
 }

@@ -38,7 +38,8 @@ static oh_storage **scratch_home(oh_runner *r, const oh_call *c, int index) {
                                                  : &memory_of(r, c->node)->scratch[index];
     const bool saved = role != OH_SCRATCH_PRIVATE && r->trains && !c->node->forward;
     if (saved && runtime == OH_PYTORCH_0_3) return OH_PUSH(r->until_graph_dies);
-    if (saved && (runtime == OH_PYTORCH_0_4 || role == OH_SCRATCH_SAVED)) return &memory_of(r, c->node)->scratch[index];
+    if (saved && (runtime == OH_PYTORCH_0_4 || role == OH_SCRATCH_SAVED))
+        return &memory_of(r, c->node)->scratch[index];
     return OH_PUSH(r->until_call_ends);
 }
 

@@ -48,7 +48,7 @@ static oh_status open_variant(const adviser *a, const char *const *words, int co
 
 static void close_variant(variant *v) {
     oh_target_close(&v->own_target);
-oh_job_free(&v->job);
+    oh_job_free(&v->job);
     oh_options_free(&v->typed);
 }
 
@@ -64,8 +64,8 @@ static oh_status measure(const adviser *a, const variant *v, const oh_settings *
 }
 
 /* A change that the net refuses, or that saves under 1%, is no remedy. */
-static void offer_run(adviser *a, const variant *v, const oh_settings *settings,
-                      const char *advice, const char *const *words, int count) {
+static void offer_run(adviser *a, const variant *v, const oh_settings *settings, const char *advice,
+                      const char *const *words, int count) {
     oh_answer *answer = a->answer;
     oh_remedy remedy = {.advice = advice};
     const int64_t before = oh_trace_device_bytes(answer->need);

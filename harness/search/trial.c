@@ -90,8 +90,7 @@ oh_status oh_smallest_card(const oh_job *job, const oh_target *target, const oh_
                            const oh_trace *known, const oh_card **card, oh_error *err) {
     int64_t need[CARD_CLASSES] = {-1, -1, -1, -1};
     if (known && known->growth.trend != OH_LEAK)
-        need[card_class(settings, settings->compute_capability)] =
-            oh_trace_driver_bytes(known);
+        need[card_class(settings, settings->compute_capability)] = oh_trace_driver_bytes(known);
     for (*card = oh_cards; *card < oh_cards + oh_card_count; ++*card) {
         oh_settings on_card = *settings;
         on_card.compute_capability = (*card)->compute_capability;

@@ -54,7 +54,8 @@ static void separate_clashing_biases(oh_job *job, const int *feed_of) {
         oh_node *node = graph->nodes.items[at];
         if (!oh_equal(node->type, "Conv") || node->input_count != 3) continue;
         const int x = node->inputs[0], filter = node->inputs[1], bias = node->inputs[2];
-        if (filter == OH_NO_BLOB || bias == OH_NO_BLOB || !feed_of[filter] || !feed_of[bias]) continue;
+        if (filter == OH_NO_BLOB || bias == OH_NO_BLOB || !feed_of[filter] || !feed_of[bias])
+            continue;
         const oh_constant weights = graph->feeds.items[feed_of[filter] - 1].value;
         const char *name = oh_graph_name(graph, bias), *input = oh_graph_name(graph, x);
         if (graph->feeds.items[feed_of[bias] - 1].value.shape.dim[0] == weights.shape.dim[0] ||
@@ -64,7 +65,8 @@ static void separate_clashing_biases(oh_job *job, const int *feed_of) {
         oh_feed *own = oh_graph_add_feed(graph, node->inputs[2]);
         own->value = (oh_constant){.dtype = weights.dtype, .shape = OH_SHAPE(weights.shape.dim[0])};
         own->is_weight = true;
-        oh_notes_add(&job->warnings, "The exporter gave convolutions of different sizes one bias. Sizes are mended, but values are lost.");
+        oh_notes_add(&job->warnings, "The exporter gave convolutions of different sizes one bias. "
+                                     "Sizes are mended, but values are lost.");
     }
 }
 
@@ -90,7 +92,8 @@ void oh_job_find_weights(oh_job *job) {
     job->fixed_batch = first && first->value.shape.rank && first->value.shape.dim[0] >= 0;
     for (int at = 0; at < graph->nodes.count && job->fixed_batch; at++)
         if (oh_equal(graph->nodes.items[at]->type, "Reshape"))
-            oh_node_set_int(graph, graph->nodes.items[at], "exported_batch", first->value.shape.dim[0]);
+            oh_node_set_int(graph, graph->nodes.items[at], "exported_batch",
+                            first->value.shape.dim[0]);
     free(uses);
     int *feed_of = oh_alloc((size_t)graph->blobs.count + 1, sizeof *feed_of); /* from 1 */
     for (int i = 0; i < graph->feeds.count; i++)

@@ -6,7 +6,8 @@
 #include "harness/device/devices.h"
 
 /* Compute capabilities: a GTX TITAN X, a GTX 1080 Ti and an RTX 3090. */
-static const int typical_card[] = {[OH_PYTORCH_0_3] = 52, [OH_PYTORCH_0_4] = 61, [OH_CAFFE2] = 61, [OH_PYTORCH] = 86};
+static const int typical_card[] = {
+    [OH_PYTORCH_0_3] = 52, [OH_PYTORCH_0_4] = 61, [OH_CAFFE2] = 61, [OH_PYTORCH] = 86};
 
 const char *oh_link_name(oh_link link) {
     static const char *const names[] = {"?", "PIX", "PXB", "PHB", "NODE", "SYS"};
@@ -90,8 +91,8 @@ static oh_status take_real_limit(oh_target *target, oh_runtime runtime, oh_error
 
 static void take_named_limit(oh_target *target, const oh_options *options, oh_runtime runtime) {
     const oh_card *card = target->card;
-    const int typical = target->gpu_count       ? target->facts.compute_capability
-                        : typical_card[runtime];
+    const int typical =
+        target->gpu_count ? target->facts.compute_capability : typical_card[runtime];
     target->compute_capability = card ? card->compute_capability : typical;
     target->limited = card || options->memory >= 0 || target->gpu_count;
     target->capacity = options->memory >= 0 ? options->memory

@@ -28,7 +28,7 @@ static oh_status plan_order(oh_call *c, attention_layout *l, oh_shape *y) {
     if (y->rank != 4 || !oh_attention_takes_perm(perm, count))
         return oh_plan_fail(c, "perm needs four axes, and must be 0,2,1,3 or 2,0,1,3");
     l->order = perm[0] ? ROWS_BATCH_HEADS : BATCH_ROWS_HEADS;
- l->images = y->dim[0], l->heads = y->dim[1];
+    l->images = y->dim[0], l->heads = y->dim[1];
     *y = OH_SHAPE(y->dim[perm[0]], y->dim[perm[1]], l->heads, l->width);
     return OH_OK;
 }
@@ -67,7 +67,8 @@ static oh_status attention_plan(oh_call *c) {
     /* CUDA's kernels write batch x rows x heads x width, and save that; another order is a copy. */
     const attention_layout *l = c->state;
     if (l->order == ROWS_BATCH_HEADS && y.dim[0] > 1 && y.dim[1] > 1)
-        oh_plan_scratch(c, OH_SCRATCH_SAVED, oh_size_mul(oh_shape_count(&y), oh_dtype_bytes(c->in[Q].dtype)));
+        oh_plan_scratch(c, OH_SCRATCH_SAVED,
+                        oh_size_mul(oh_shape_count(&y), oh_dtype_bytes(c->in[Q].dtype)));
 
     oh_plan_output(c, 0, c->in[Q].dtype, y);
     oh_plan_output(c, 1, OH_F32, rows);
@@ -110,9 +111,12 @@ static void gradient_run(oh_call *c) {
 static const oh_case attention_cases[] = {
     {"two keys", .in = {"1x1 = 1", "1x2 = 0 2.197225", "2x1 = 4 8", "", "scalar = 0.5", "", ""},
      .out = {"1x1 = 7"}},
-    {"rows before heads", "perm=[0,2,1,3]", .in = {"1x2x2x1", "1x2x1x1", "1x2x1x1 = 4 8", "", "", "", ""}, .out = {"1x2x2x1 = 4 8 4 8"}},
-    {"rows first", "perm=[2,0,1,3]", .in = {"2x1x2x1", "2x1x1x1", "2x1x1x1 = 4 8", "", "", "", ""}, .out = {"2x2x1x1 = 4 8 4 8"}},
-    {"rows first, any shape", "perm=[2,0,1,3]", .vary = "b=1..2 l=1..3", .in = {"$bx2x$lx2", "$bx2x2x3", "$bx2x3x4", "", "", "", ""}, .out = {"$lx$bx2x4"}},
+    {"rows before heads", "perm=[0,2,1,3]",
+     .in = {"1x2x2x1", "1x2x1x1", "1x2x1x1 = 4 8", "", "", "", ""}, .out = {"1x2x2x1 = 4 8 4 8"}},
+    {"rows first", "perm=[2,0,1,3]", .in = {"2x1x2x1", "2x1x1x1", "2x1x1x1 = 4 8", "", "", "", ""},
+     .out = {"2x2x1x1 = 4 8 4 8"}},
+    {"rows first, any shape", "perm=[2,0,1,3]", .vary = "b=1..2 l=1..3",
+     .in = {"$bx2x$lx2", "$bx2x2x3", "$bx2x3x4", "", "", "", ""}, .out = {"$lx$bx2x4"}},
     {"a mask", .vary = "b=1..2 l=1..3 s=1..4",
      .in = {"$bx$lx2", "$bx2x$s", "$bx$sx3", "$lx$s", "", "", ""}, .out = {"$bx$lx3"}},
 };

@@ -8,16 +8,18 @@ typedef enum { BATCH_HEADS_ROWS, BATCH_ROWS_HEADS, ROWS_BATCH_HEADS } attention_
 typedef struct {
     int64_t rows, depth, keys, width;
     float scale;
-    math_walk mask_walk; /* from a score to its place in the mask */
-attention_order order; /* of Y */
+    math_walk mask_walk;   /* from a score to its place in the mask */
+    attention_order order; /* of Y */
     int64_t images, heads; /* the batch's two axes, where Y is reordered */
 } attention_layout;
 
 /* Where Y has its values for a row of Q. */
 OH_SHARED int64_t attention_place(const attention_layout *l, int64_t row) {
     if (l->order == BATCH_HEADS_ROWS) return row * l->width;
-    const int64_t at = row % l->rows, head = row / l->rows % l->heads, image = row / l->rows / l->heads;
-    const int64_t outer = l->order == BATCH_ROWS_HEADS ? image * l->rows + at : at * l->images + image;
+    const int64_t at = row % l->rows, head = row / l->rows % l->heads,
+                  image = row / l->rows / l->heads;
+    const int64_t outer =
+        l->order == BATCH_ROWS_HEADS ? image * l->rows + at : at * l->images + image;
     return (outer * l->heads + head) * l->width;
 }
 

@@ -167,7 +167,7 @@ const oh_op oh_op_torch_adam_step = {
     .in_place = "0:0",
     .flags = OH_OP_OPTIMIZER | OH_OP_FLOAT32,
     .state_inputs = 1 << 1,
-.plan = step_plan,
+    .plan = step_plan,
     .run = adam_step_run,
     OH_CASES(adam_step_cases),
 };

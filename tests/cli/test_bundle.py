@@ -5,8 +5,9 @@ import socket
 import zipfile
 
 import pytest
-from harness import DATA, MIB, answer, needs_standin, ophunt, refusal, write
 from onnx_models import perceptron
+
+from harness import DATA, MIB, answer, needs_standin, ophunt, refusal, write
 
 FAILING = [
     "small-convnet --train --batch 4096 --card 1060-3gb",

@@ -1,6 +1,7 @@
 """Against what real Caffe2 held after each operator."""
 
 import pytest
+
 from harness import MIB, REFERENCE, answer, needs_reference, peak, table
 
 NETS = REFERENCE / "caffe2/nets"
@@ -78,6 +79,6 @@ def test_the_workspace_limit_is_what_a_prediction_counts():
 
 
 def test_column_buffers_hold_one_unfolded_image_for_each_convolution():
-    extra = peak("tensor_bytes", "small-convnet", "--no-cudnn")
-    extra -= peak("tensor_bytes", "small-convnet", "--workspace", 0)
-    assert extra == 4 * (3 * 9 * 64 * 64 + 32 * 9 * 32 * 32)
+    ops = answer("small-convnet", "--no-cudnn")["ops"]
+    scratch = [op["tensor_bytes"] - op["live_bytes"] for op in ops]
+    assert (scratch[0], scratch[4] - scratch[3]) == (4 * 3 * 9 * 64 * 64, 4 * 32 * 9 * 32 * 32)

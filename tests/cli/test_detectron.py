@@ -1,6 +1,7 @@
 from statistics import mean
 
 import pytest
+
 from harness import (
     GIB,
     MIB,

@@ -1,7 +1,8 @@
 import textwrap
 
 import pytest
-from harness import MIB, REFERENCE, answer, ophunt, table
+
+from harness import MIB, REFERENCE, ROOT, answer, ophunt, table
 
 FIELDS = {
     "framework": "framework",
@@ -26,11 +27,7 @@ PASTES = {
     ),
     "one line": lambda log: " ".join(log.splitlines()),
 }
-CBNET_LOG = """RuntimeError: [enforce fail at context_gpu.cu:415] error == cudaSuccess. 2 vs 0. \
-Error at: caffe2/core/context_gpu.cu:415: out of memory Error from operator:
-input: "gpu_0/res4_23_branch2c" input: "gpu_0/res4_23_branch2c_bn_s" \
-input: "gpu_0/res4_23_branch2c_bn_b" output: "gpu_0/res4_23_branch2c_bn" name: "" \
-type: "AffineChannel" device_option { device_type: 1 device_id: 0 }"""
+CBNET_LOG = (ROOT / "docs/examples/caffe2.log").read_text()
 
 
 def explain(log, *options):

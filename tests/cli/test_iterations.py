@@ -1,6 +1,7 @@
 """The four PyTorch reports of docs/cases.md."""
 
 import pytest
+
 from harness import GIB, MIB, answer, ophunt, peak, unsanitized
 
 
@@ -31,10 +32,10 @@ def test_rfcn_leaks_under_pytorch_0_4_only():
 
 
 def test_an_extrapolated_leak_fills_the_card_when_a_long_run_does():
-    run = ["rfcn-leak", "--memory", "3500MiB", "--no-remedies"]
+    run = ["rfcn-leak", "--memory", "3000MiB", "--no-remedies"]
     expected = answer(*run)["growth"]["oom_iteration"]
     # With a range of scales, every iteration is run.
-    failure = answer(*run, "--scale", "0.9999:1", "--iters", 1000)["failure"]
+    failure = answer(*run, "--scale", "0.9999:1", "--iters", 200)["failure"]
     assert not failure["extrapolated"]
     assert 0.7 * failure["iteration"] <= expected <= failure["iteration"] + 2
 

@@ -2,6 +2,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+
 from harness import REFERENCE, answer, needs_reference, needs_standin, ophunt, table
 
 ONNX_CASES = Path("/usr/share/libonnx-testdata/data/node")
@@ -22,7 +23,9 @@ def test_built_in_cases(device, standin, seed):
 @pytest.mark.parametrize("device, standin", DEVICES)
 def test_cases_from_real_caffe2(device, standin):
     result = ophunt("test", REFERENCE / "caffe2/ops", *device, standin=standin)
-    assert result.stdout.splitlines()[-1] == f"{len(table('caffe2/ops/INDEX.tsv'))} passed, 0 failed"
+    assert (
+        result.stdout.splitlines()[-1] == f"{len(table('caffe2/ops/INDEX.tsv'))} passed, 0 failed"
+    )
 
 
 @needs_reference

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
-from harness import REFERENCE, answer, needs_reference, ophunt, peak, refusal, table
 from onnx_models import node, perceptron, save
+
+from harness import REFERENCE, answer, needs_reference, ophunt, peak, refusal, table
 
 EXPORTS = REFERENCE / "pytorch/onnx"
 WEIGHT_BYTES = 4 * 110_000
@@ -83,7 +84,10 @@ def test_training_a_folded_export_warns(name):
 @needs_reference
 @pytest.mark.parametrize(
     "default, scripted",
-    [("resnet50_default", "resnet50_legacy_eval"), ("transformer_lm_default_dynbatch", "transformer_lm")],
+    [
+        ("resnet50_default", "resnet50_legacy_eval"),
+        ("transformer_lm_default_dynbatch", "transformer_lm"),
+    ],
 )
 def test_both_exporters_give_the_same_need(default, scripted):
     needs = [peak("live_bytes", EXPORTS / f"{n}.onnx", "--batch", 8) for n in (default, scripted)]

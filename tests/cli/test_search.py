@@ -1,4 +1,5 @@
 import pytest
+
 from harness import answer, needs_standin, ophunt
 
 TOO_LARGE = [

@@ -1,0 +1,33 @@
+"""The manual against the program."""
+
+import re
+import shlex
+
+import pytest
+
+from harness import ROOT, ophunt, unsanitized
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# "$ ophunt ...", and then the lines that it shows.
+EXAMPLE = re.compile(r"^\$ (?:ophunt|scripts/run) (.*)\n((?:(?!\$ |```).*\n)*)", re.M)
+
+
+@unsanitized
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_examples_show_real_output_and_links_lead_somewhere(page, tmp_path):
+    text = page.read_text()
+    (tmp_path / "docs").symlink_to(ROOT / "docs")
+    for command, shown in EXAMPLE.findall(text):
+        done = ophunt(*shlex.split(command), cwd=tmp_path, status=(0, 1, 2))
+        lines = iter((done.stdout + done.stderr).splitlines())
+        for line in shown.splitlines():
+            assert line in ("", "...") or line in lines, (command, line)
+    for link in re.findall(r"\]\((?!http)([^)#]+)", text):
+        assert (page.parent / link).exists(), link
+
+
+@pytest.mark.parametrize("page", ["docs/commands.md", "docs/ophunt.1"])
+def test_every_option_is_described(page):
+    text = (ROOT / page).read_text().replace("\\-", "-")
+    options = re.findall(r"^  (--?[a-z-]+)", ophunt("--help").stdout, re.M)
+    assert len(options) > 40 and [option for option in options if option not in text] == []
