@@ -49,9 +49,11 @@ static void from_utf16(const uint8_t *bytes, size_t length, bool big, oh_text *t
 static void tidy(oh_text *text) {
     char *to = text->bytes;
     for (const char *at = text->bytes, *end = at + text->length; at < end; at++) {
-        if ((signed char)*at > '\x1a') {
+        if ((signed char)*at > '\x1a') { /* nearly always, so it comes first */
             *to++ = *at;
-        } else if (*at == '\r') {
+            continue;
+        }
+        if (*at == '\r') {
             if (at[1] != '\n' && !(at[1] == '\r' && at[2] == '\n')) *to++ = '\n';
         } else if (oh_starts_with(at, "\xef\xbb\xbf") || oh_starts_with(at, "\xe2\x80\x8b")) {
             at += 2; /* a byte-order mark, or a space of no width */

@@ -221,12 +221,11 @@ static void rank_suspects(const oh_log *log, const oh_answer *a, oh_document *do
         for (int i = 0; i < node->output_count; i++)
             bytes += node->outputs[i] == OH_NO_BLOB ? 0 : a->need->blobs[node->outputs[i]].bytes;
         rank(best, (suspect){node, bytes, 1}, growth);
-        if (oh_map_get(&positions, node->type) < 0) {
-            oh_map_put(&positions, node->type, types.count);
-            OH_PUSH(types)->node = node;
-        }
-        types.items[oh_map_get(&positions, node->type)].bytes += bytes;
-        types.items[oh_map_get(&positions, node->type)].count++;
+        const int known = oh_map_get(&positions, node->type);
+        const bool is_new = known < 0 || known >= types.count;
+        if (is_new) oh_map_put(&positions, node->type, types.count);
+        suspect *all = is_new ? OH_PUSH(types) : &types.items[known];
+        *all = (suspect){is_new ? node : all->node, all->bytes + bytes, all->count + 1};
     }
     for (int i = 0; i < types.count; i++) rank(best, types.items[i], growth);
     oh_document_add(doc, OH_HEADING, "Tensors nearest to the growth of %s in each %s",

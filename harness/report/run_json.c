@@ -80,7 +80,7 @@ json_t *oh_failure_json(const oh_graph *graph, const oh_failure *f) {
 json_t *oh_card_json(const oh_card *card) {
     if (!card) return json_null();
     return json_pack("{ss sI sI}", "name", card->name, "bytes",
-                     (json_int_t)(card->total_mib * OH_MIB), "usable_bytes",
+                     (json_int_t)card->total_mib * OH_MIB, "usable_bytes",
                      (json_int_t)oh_card_capacity(card));
 }
 

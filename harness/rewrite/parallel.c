@@ -1,4 +1,5 @@
 /* Data parallelism. */
+#include <assert.h>
 #include <stdlib.h>
 
 #include "harness/base/limits.h"
@@ -195,6 +196,7 @@ oh_status oh_data_parallel(oh_graph *graph, int gpus, oh_error *err) {
     graph->nodes = (oh_nodes){0};
     for (int gpu = 1; gpu < gpus; gpu++) scatter(&r, gpu, feeds, &replicas);
     add_twins(&r, &nodes, 0, &graph->nodes);
+    assert(graph->nodes.items);
     oh_node *last = graph->nodes.items[graph->nodes.count - 1];
     for (int i = 0; i < last->hold_count; i++) *OH_PUSH(replicas) = last->holds[i];
     last->holds = oh_arena_copy(&graph->arena, replicas.items, replicas.count * sizeof(int));

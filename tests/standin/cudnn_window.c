@@ -92,8 +92,8 @@ static cudnnStatus_t convolution(cudnnHandle_t handle, pass writes, const void *
                  algorithm < OH_COUNT(workspaces) && bytes >= workspaces[algorithm] &&
                  standin_open(workspace, (int64_t)bytes, "cuDNN's workspace");
     valid = valid &&
-            !cudnnGetConvolutionNdDescriptor(conv, rank - 2, &axes, w.pad + 5 - rank,
-                                             w.stride + 5 - rank, w.dilation + 5 - rank, &mode,
+            !cudnnGetConvolutionNdDescriptor(conv, rank - 2, &axes, w.pad + (5 - rank),
+                                             w.stride + (5 - rank), w.dilation + (5 - rank), &mode,
                                              &type) &&
             mode == CUDNN_CROSS_CORRELATION && !cudnnGetConvolutionGroupCount(conv, &w.groups) &&
             !cudnnGetConvolutionNdForwardOutputDim(conv, x_type, filter_type, rank, expected) &&

@@ -68,9 +68,10 @@ static oh_block *hold_block(replay *r, int64_t offset, int64_t bytes) {
         const int64_t gap = offset - (*rest)->position;
         assert_true(gap >= 0);
         if (gap) r->gaps[r->gap_count++] = cut_front(rest, gap);
+        if (!*rest) break;
         return cut_front(rest, oh_round_up(bytes, 512));
     }
-    fail_msg("no segment holds offset %" PRId64, offset);
+    fail_msg("no segment has room at offset %" PRId64, offset);
     return NULL;
 }
 
