@@ -30,7 +30,7 @@ oh_status oh_bench_open(oh_bench *bench, oh_test *test, oh_device *device, uint6
     if (test->graph->opset != OH_CAFFE2_OPSET) bench->settings.runtime = OH_PYTORCH;
     bench->settings.cudnn = device->window_library != NULL;
     bench->settings.workspace_limit = OH_MIB;
-    bench->settings.small_on_device = true;
+    bench->settings.for_checks = true;
     bench->settings.seed = seed;
     bench->runner = oh_runner_new(&bench->workload, &bench->settings, &bench->trace);
     return oh_runner_start(bench->runner, err);

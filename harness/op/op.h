@@ -20,6 +20,7 @@ typedef struct {
 typedef struct {
     oh_runtime runtime;
     bool cudnn, cudnn_benchmark;
+    bool allows_tf32;        /* in convolutions, as PyTorch does */
     int64_t workspace_limit; /* the user's --workspace, which overrides a node's own; or -1 */
     int compute_capability;  /* 61 for 6.1 */
     int64_t batch;           /* the user's --batch, or 0; for data readers */

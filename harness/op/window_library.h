@@ -22,6 +22,7 @@ typedef struct {
     oh_window_axis axis[OH_WINDOW_AXES]; /* depth, height, width */
     int rank;                            /* the last `rank` axes are real; the others have size 1 */
     bool nhwc;                           /* channels come last, in the filter too */
+    bool allows_tf32; /* cuDNN then prefers other algorithms, with other workspaces */
     int64_t batch;
     int64_t channels, filters; /* X's channels and Y's */
     int64_t groups;

@@ -81,7 +81,7 @@ static oh_status bind_output(oh_runner *r, const oh_call *c, const oh_call *actu
     const bool in_place = reads(node, blob) && oh_is_set(&r->slots[blob].planned);
     /* To PyTorch these are Python numbers. */
     to->folded = out->known && actual->out[index].known && node->opset != OH_CAFFE2_OPSET &&
-                 !r->settings->small_on_device && !in_place && kind == OH_KIND_ACTIVATION;
+                 !r->settings->for_checks && !in_place && kind == OH_KIND_ACTIVATION;
     if (!to->folded && plan->origin == OH_VIEW_OF && actual->out_plan[index].origin == OH_VIEW_OF) {
         const oh_slot *viewed = &r->slots[node->inputs[plan->input]];
         to->storage = oh_storage_share(viewed->storage);

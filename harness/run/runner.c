@@ -43,6 +43,7 @@ oh_runner *oh_runner_new(const oh_workload *workload, const oh_settings *setting
         .trace = trace,
         .env = {.runtime = settings->runtime,
                 .cudnn = settings->cudnn,
+                .allows_tf32 = settings->runtime != OH_CAFFE2 && !settings->for_checks,
                 .cudnn_benchmark = settings->cudnn_benchmark,
                 .workspace_limit = settings->workspace_limit,
                 .compute_capability = settings->compute_capability,

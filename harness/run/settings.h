@@ -32,8 +32,8 @@ typedef struct {
     int64_t room;                    /* the same where only a real card enforces it; or 0 */
     int64_t context;                 /* added to device bytes where they are not measured */
 
-    bool details;         /* record rows, blobs and losses; a search's trials need none */
-    bool small_on_device; /* for checks: run even what planning has worked out on the device */
+    bool details;    /* record rows, blobs and losses; a search's trials need none */
+    bool for_checks; /* no TF32, and even what planning has worked out runs on the device */
 } oh_settings;
 
 /* Caffe2's defaults, simulated without a limit. */

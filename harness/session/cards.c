@@ -17,7 +17,8 @@ static const struct {
     int64_t eager_mib, lazy_mib; /* before and after CUDA began to load kernels on first use */
     int64_t reserve_per_mille;   /* the driver's, as on the cards of the table where it was seen */
 } generations[] = {
-    {100, "Blackwell", 650, 650, 30}, {90, "Hopper", 650, 650, 30},  {89, "Ada", 1500, 400, 30},
+    /* On an H200, PyTorch 2.11 took 694 to 782 MiB, as kernels loaded. */
+    {100, "Blackwell", 800, 800, 30}, {90, "Hopper", 800, 800, 30},  {89, "Ada", 1500, 400, 30},
     {80, "Ampere", 1500, 400, 30},    {75, "Turing", 800, 300, 40},  {70, "Volta", 800, 300, 20},
     {60, "Pascal", 500, 200, 12},     {50, "Maxwell", 250, 150, 12}, {0, "Kepler", 250, 150, 12},
 };

@@ -53,15 +53,16 @@ static void convolve(oh_call *c, oh_conv_pass pass, const oh_tensor *x, const oh
         oh_run_zero(c, result->data, oh_tensor_bytes(result));
         return;
     }
-    const struct oh_window_library *library = c->device->window_library;
+    /* Planned for a GPU, a tiny convolution may still be folded on the host. */
+    const struct oh_window_library *library = conv->uses_library ? c->device->window_library : NULL;
     const oh_conv_tensors tensors = {x->data, filter->data, y->data};
     oh_conv_choice choice = conv->choice[pass];
     /* PyTorch goes on with a leaner algorithm when it cannot have the workspace. */
-    if (conv->uses_library && choice.workspace_bytes > c->workspace_bytes)
+    if (library && choice.workspace_bytes > c->workspace_bytes)
         c->status = library->choose(c->device, &conv->window, pass, OH_NO_ALGORITHM,
                                     c->workspace_bytes, &choice, c->err);
     if (c->status != OH_OK) return;
-    if (conv->uses_library && choice.algorithm != OH_NO_ALGORITHM)
+    if (library && choice.algorithm != OH_NO_ALGORITHM)
         c->status = library->convolve(c->device, &conv->window, pass, choice, tensors, c->workspace,
                                       c->err);
     else

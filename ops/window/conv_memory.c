@@ -7,7 +7,8 @@
 enum {
     CAFFE2_CUDNN_STATES = 4,
     CAFFE2_DETERMINISTIC_ALGORITHM = 1, /* in all three passes */
-    FIRST_WITH_TENSOR_CORES = 70,       /* compute capability */
+    FLOATS_PER_LOAD = 4,
+    FIRST_WITH_TENSOR_CORES = 70, /* compute capability */
 };
 
 static int64_t bytes_of(const oh_call *c, int64_t count, int64_t times) {
@@ -38,6 +39,7 @@ static oh_status choose_algorithms(oh_call *c, oh_conv *conv, const int *forced,
     const struct oh_window_library *library = c->device ? c->device->window_library : NULL;
     conv->uses_library =
         library && c->in[0].dtype == OH_F32 && oh_window_suits_library(&conv->window);
+    conv->window.allows_tf32 = c->env->allows_tf32;
     for (int pass = 0; conv->uses_library && pass < OH_CONV_PASSES; pass++) {
         if (!conv->computes[pass]) continue;
         oh_conv_choice *choice = &conv->choice[pass];
@@ -130,13 +132,18 @@ static oh_status plan_caffe2_with_cudnn(oh_call *c, oh_conv *conv) {
     return OH_OK;
 }
 
-/* With tensor cores, cuDNN's first choice copies all three tensors to another layout. Before
+/* With tensor cores, cuDNN's first choice copies all three tensors to another layout, unless it
+ * is a plain product of matrices with aligned rows (seen on an H200, cuDNN 9.19). Before
  * them, only Winograd's 3x3 needs much: each filter as it is, and as a 4x4 tile. */
 static int64_t estimate_workspace(const oh_call *c, const oh_conv *conv) {
     const oh_window *window = &conv->window;
     const int64_t filter_bytes = oh_tensor_bytes(&c->in[1]);
+    const bool plain_product = oh_window_is_pointwise(window) && !conv->computes[OH_CONV_FILTER] &&
+                               oh_window_x_area(window) % FLOATS_PER_LOAD == 0;
     if (c->env->compute_capability >= FIRST_WITH_TENSOR_CORES)
-        return oh_size_add(oh_size_add(x_bytes(c, window), y_bytes(c, window)), filter_bytes);
+        return plain_product
+                   ? 0
+                   : oh_size_add(oh_size_add(x_bytes(c, window), y_bytes(c, window)), filter_bytes);
     bool winograd = window->rank == 2 && window->groups == 1 &&
                     (conv->computes[OH_CONV_Y] || conv->computes[OH_CONV_X]);
     for (const oh_window_axis *axis = window->axis + 1; axis <= window->axis + 2; axis++)

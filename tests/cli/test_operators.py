@@ -19,6 +19,11 @@ def test_built_in_cases(device, standin, seed):
     assert result["failures"] == [] and result["passed"] > 700
 
 
+@needs_standin
+def test_built_in_cases_where_cudnn_needs_no_workspace():
+    assert answer("test", "--gpu", 0, standin={"LEAN": 1})["failures"] == []
+
+
 @needs_reference
 @pytest.mark.parametrize("device, standin", DEVICES)
 def test_cases_from_real_caffe2(device, standin):

@@ -136,7 +136,11 @@ cudnnStatus_t cudnnConvolutionBackwardFilter(cudnnHandle_t handle, const void *a
                        y, conv, algorithm, workspace, bytes);
 }
 
-/* The first that is listed does not apply, as happens on a card. */
+/* The first that is listed never does, as happens on a card. A lean card needs no workspace. */
+static bool applies(int position) {
+    return standin_setting("LEAN", 0) ? position == OH_COUNT(workspaces) : position > 0;
+}
+
 #define ALGORITHM_CALLS(direction, algorithm_type, result_type, first_type, second_type,           \
                         third_type)                                                                \
     cudnnStatus_t cudnnGetConvolution##direction##Algorithm_v7(                                    \
@@ -144,8 +148,9 @@ cudnnStatus_t cudnnConvolutionBackwardFilter(cudnnHandle_t handle, const void *a
         third_type c, const int most, int *count, result_type *results) {                          \
         *count = (int)oh_min(most, OH_COUNT(workspaces) + 1);                                      \
         for (int i = 0; i < *count; i++)                                                           \
-            results[i] = (result_type){OH_COUNT(workspaces) - i,                                   \
-                                       i ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_NOT_SUPPORTED};     \
+            results[i] =                                                                           \
+                (result_type){OH_COUNT(workspaces) - i,                                            \
+                              applies(i) ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_NOT_SUPPORTED};     \
         return standin_finish(standin_is_cudnn_handle(handle) && a && b && c && conv);             \
     }                                                                                              \
     cudnnStatus_t cudnnGetConvolution##direction##WorkspaceSize(                                   \

@@ -85,7 +85,8 @@ static oh_status open_convolution(oh_device *device, const oh_window *window, pr
     CUDNN(cudnnSetConvolutionNdDescriptor, p->conv, p->rank, p->pad, p->stride, p->dilation,
           CUDNN_CROSS_CORRELATION, CUDNN_DATA_FLOAT);
     CUDNN(cudnnSetConvolutionGroupCount, p->conv, (int)window->groups);
-    CUDNN(cudnnSetConvolutionMathType, p->conv, CUDNN_FMA_MATH); /* no TF32, so that checks hold */
+    CUDNN(cudnnSetConvolutionMathType, p->conv,
+          window->allows_tf32 ? CUDNN_TENSOR_OP_MATH : CUDNN_FMA_MATH);
     return set_images(p, window, p->chunk, err);
 }
 
