@@ -10,7 +10,7 @@ option(OPHUNT_SANITIZE "Build with ASan and UBSan; under Clang, also the fuzzers
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
 endif()
-set(CMAKE_C_FLAGS_RELEASE "-O2 -ftree-vectorize -fno-math-errno -fno-trapping-math")
+set(CMAKE_C_FLAGS_RELEASE "-O2 -ftree-vectorize -fno-math-errno -fno-trapping-math -fno-semantic-interposition")
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)

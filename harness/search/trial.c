@@ -32,13 +32,23 @@ static bool is_tight(int64_t bytes, int64_t capacity) {
     return bytes > capacity - capacity / 10;
 }
 
-static oh_status unlimited_need(const oh_job *job, const oh_settings *settings, int64_t *bytes,
+typedef struct {
+    bool known;
+    int64_t driver, live; /* bytes */
+} need;
+
+static need need_of(const oh_trace *trace, const oh_settings *settings) {
+    if (trace->growth.trend == OH_LEAK && !settings->iterations)
+        return (need){true, OH_SIZE_LIMIT, OH_SIZE_LIMIT};
+    return (need){true, oh_trace_driver_bytes(trace), oh_trace_peak(trace)->live};
+}
+
+static oh_status unlimited_need(const oh_job *job, const oh_settings *settings, need *found,
                                 oh_error *err) {
     const oh_settings unlimited = oh_unlimited(settings);
     oh_trace trace;
     const oh_status status = oh_job_run(job, &unlimited, &trace, err);
-    const bool endless = trace.growth.trend == OH_LEAK && !settings->iterations;
-    *bytes = endless ? OH_SIZE_LIMIT : oh_trace_driver_bytes(&trace);
+    *found = need_of(&trace, settings);
     oh_trace_free(&trace);
     return status;
 }
@@ -53,8 +63,9 @@ oh_status oh_judge(const oh_job *job, const oh_target *target, const oh_settings
     /* Over a range of scales a cache fills any card, and gives way when it must. */
     if (is_tight(bytes + target->others, target->capacity) &&
         settings->scale_low != settings->scale_high && settings->pool != OH_POOL_NONE) {
-        OH_TRY(unlimited_need(job, settings, &bytes, err));
-        bytes += target->context;
+        need found;
+        OH_TRY(unlimited_need(job, settings, &found, err));
+        bytes = found.driver + target->context;
     }
     *verdict = is_tight(bytes + target->others, target->capacity) ? OH_TIGHT : OH_FITS;
     return OH_OK;
@@ -88,20 +99,25 @@ static int card_class(const oh_settings *settings, int compute_capability) {
 
 oh_status oh_smallest_card(const oh_job *job, const oh_target *target, const oh_settings *settings,
                            const oh_trace *known, const oh_card **card, oh_error *err) {
-    int64_t need[CARD_CLASSES] = {-1, -1, -1, -1};
-    if (known && known->growth.trend != OH_LEAK)
-        need[card_class(settings, settings->compute_capability)] = oh_trace_driver_bytes(known);
+    need needs[CARD_CLASSES] = {0};
+    int64_t least = 0; /* on any card, so that no run is spent on one that is plainly too small */
+    if (known && known->growth.trend != OH_LEAK) {
+        needs[card_class(settings, settings->compute_capability)] = need_of(known, settings);
+        least = oh_trace_peak(known)->live;
+    }
     for (*card = oh_cards; *card < oh_cards + oh_card_count; ++*card) {
         oh_settings on_card = *settings;
         on_card.compute_capability = (*card)->compute_capability;
-        int64_t *bytes = &need[card_class(settings, on_card.compute_capability)];
-        if (*bytes < 0) OH_TRY(unlimited_need(job, &on_card, bytes, err));
         const int64_t context =
             target->context_is_given
                 ? target->context
                 : oh_context_bytes(on_card.compute_capability, settings->runtime);
-        const int64_t others = target->limit_is_real ? 0 : target->others;
-        if (!is_tight(*bytes + context + others, oh_card_capacity(*card))) return OH_OK;
+        const int64_t taken = context + (target->limit_is_real ? 0 : target->others);
+        if (is_tight(least + taken, oh_card_capacity(*card))) continue;
+        need *of_class = &needs[card_class(settings, on_card.compute_capability)];
+        if (!of_class->known) OH_TRY(unlimited_need(job, &on_card, of_class, err));
+        if (!is_tight(of_class->driver + taken, oh_card_capacity(*card))) return OH_OK;
+        least = of_class->live;
     }
     *card = NULL;
     return OH_OK;
