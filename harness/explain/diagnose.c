@@ -129,6 +129,12 @@ static bool is_full(oh_log *log, oh_diagnosis *d) {
             TEXT("tensors hold %s of %s; %s more was asked for, and only %s is cached or free",
                  SIZE(SAYS(ALLOCATED)), SIZE(total), SIZE(request), SIZE(spare)),
             FIND_WHAT_FITS);
+    if (SAYS(ALLOCATED) >= 0 && SAYS(FREE) >= 0 && SAYS(FREE) < request && idle < total / 20)
+        return conclude(d, "too-big", "The net is too big for the card",
+                        TEXT("tensors hold %s of %s; the %s that is cached is scraps, which every "
+                             "run has, and none holds the %s requested",
+                             SIZE(SAYS(ALLOCATED)), SIZE(total), SIZE(idle), SIZE(request)),
+                        FIND_WHAT_FITS);
     const int64_t context = oh_context_bytes(PASCAL, OH_CAFFE2);
     return SAYS(TRACKED) >= 0 && total > 0 &&
            SAYS(TRACKED) >= total - oh_max(SAYS(SMI_USED), 0) - context - TRACKING_STEP &&

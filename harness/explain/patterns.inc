@@ -95,6 +95,7 @@
 {"caffe", 0, "caffe::{op}Layer<"},
 
 /* Without a message that we know. */
+{"pytorch", OH_SIGN_ERROR, "RuntimeError: CUDA error:"},
 {"caffe2", 0, "context_gpu.cu:"},
 {"caffe2", 0, "json_stats:"},
 {"pytorch", 0, "site-packages/torch/"},

@@ -21,6 +21,7 @@ typedef struct {
     group groups[MOST_SERIES];
     int count;
     char word[LONGEST_WORD]; /* the last one, in lower case */
+    bool word_had_unit;      /* so a bare number after it is something else */
     double counter;
 } scanner;
 
@@ -97,8 +98,9 @@ static const char *scan_number(scanner *s, const char *at) {
         s->counter = value;
     else if (oh_starts_with(at, " /") && unit > 0)
         add(s, "smi", value * unit);
-    else if ((unit > 0 || strstr(s->word, "mem")) && is_reading(s, at))
+    else if ((unit > 0 || (strstr(s->word, "mem") && !s->word_had_unit)) && is_reading(s, at))
         add(s, s->word, value * (unit > 0 ? unit : value > 1e6 ? 1 : OH_MIB));
+    s->word_had_unit = unit > 0;
     if (oh_equal(s->word, "gpu") && *at == ':')
         strcat(s->word, ":"); /* NOLINT: it has room */
     else if (unit == 0)
@@ -133,6 +135,7 @@ oh_series oh_log_series(const oh_paste *paste) {
     const bool one_table = table && !strstr(table + 1, "NVIDIA-SMI");
     for (const char *at = text; *at;) {
         size_t length = 0;
+        if (isalpha((uint8_t)*at)) s.word_had_unit = false;
         for (;
              isalpha((uint8_t)at[length]) || (length && at[length] && strchr("_\":;", at[length]));
              length++)

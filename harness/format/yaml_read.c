@@ -4,7 +4,7 @@
 #include "harness/base/limits.h"
 #include "harness/format/formats.h"
 
-enum { TAB_WIDTH = 8, LONGEST_KEY = 256 };
+enum { LONGEST_KEY = 256 };
 
 typedef struct {
     yaml_document_t document;
@@ -67,13 +67,24 @@ static oh_status read_entry(reader *r, const char *key, int id, int depth) {
     return OH_OK;
 }
 
+/* A tab is one level: as wide as the least indentation that the file writes with spaces. */
+static int tab_width(const char *text) {
+    size_t width = 8;
+    for (const char *at = strstr(text, "\n "); at; at = strstr(at + 1, "\n ")) {
+        const size_t spaces = strspn(at + 1, " ");
+        if (spaces < width && !strchr("\t\n#", at[1 + spaces])) width = spaces;
+    }
+    return (int)width;
+}
+
 /* YAML forbids the tabs that editors indent with. False if brackets nest too deep for libyaml,
  * which then takes quadratic time. */
 static bool expand_tabs(const oh_text *text, oh_text *spaced) {
+    const int width = tab_width(oh_text_string(text));
     int column = 0, depth = 0, anchors = 0;
     for (const char *at = oh_text_string(text); *at; at++) {
         do oh_text_putc(spaced, (char)(*at == '\t' ? ' ' : *at));
-        while (++column % TAB_WIDTH && *at == '\t');
+        while (++column % width && *at == '\t');
         if (*at == '\n') column = 0;
         if (*at == '[' || *at == '{') depth++;
         if ((*at == ']' || *at == '}') && depth) depth--;

@@ -15,6 +15,7 @@ SAVED = {
     "utf-16be": lambda text: b"\xfe\xff" + text.encode("utf-16-be"),
     "comments": lambda text: ("# mine\n" + text.replace("\n", "  # so\n", 1)).encode(),
     "tabs": lambda text: text.replace("\n  ", "\n\t").replace(": ", ":\t").encode(),
+    "one tab": lambda text: text.replace("\n  ", "\n\t", 1).encode(),
     "fence": lambda text: f"Here it is:\n```text\n{text}```\nThanks!\n".encode(),
     "no-break spaces": lambda text: text.replace("  ", "\u00a0\u00a0").encode(),
 }
