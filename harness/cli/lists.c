@@ -5,6 +5,19 @@
 #include "nets/nets.h"
 #include "ops/registry.h"
 
+/* A size at the end gets a hyphen, which --card ignores: "1060-3gb". */
+static void add_key(oh_document *doc, const oh_card *card) {
+    const char *size = oh_ends_with(card->name, "GB") ? strrchr(card->name, ' ') + 1 : "";
+    const int length = (int)strcspn(card->keys, " "), tail = (int)strlen(size);
+    const bool has_size =
+        tail && length > tail && !strncasecmp(card->keys + length - tail, size, tail);
+    if (has_size)
+        oh_document_cell(doc, "%.*s-%.*s", length - tail, card->keys, tail,
+                         card->keys + length - tail);
+    else
+        oh_document_cell(doc, "%.*s", length, card->keys);
+}
+
 oh_status oh_command_cards(oh_command *command) {
     oh_document doc = {0};
     const bool raw = oh_cli_format(command) == OH_JSON || oh_cli_format(command) == OH_CSV;
@@ -14,7 +27,7 @@ oh_status oh_command_cards(oh_command *command) {
                                : "Card|--card|Generation|>MiB|>Usable|>Context: Caffe2|>PyTorch 2");
     for (const oh_card *card = oh_cards; card < oh_cards + oh_card_count; card++) {
         oh_document_cell(&doc, "%s", card->name);
-        oh_document_cell(&doc, "%.*s", (int)strcspn(card->keys, " "), card->keys);
+        add_key(&doc, card);
         oh_document_cell(&doc, "%s", oh_generation_name(card->compute_capability));
         oh_document_cell(&doc, "%" PRId64, card->total_mib * OH_MIB / unit);
         oh_document_cell(&doc, "%s%" PRId64, !raw && oh_card_capacity_is_estimated(card) ? "~" : "",

@@ -73,7 +73,8 @@ function drawOperators() {
     const gpu = data.failure ? data.failure.gpu : data.peak.gpu;
     const ops = (data.whole_net_ops || data.ops).filter(op => op.gpu === gpu);
     const top = Math.max(limit, highest(ops.map(op => op.device_bytes))) * 1.05;
-    const plot = chart(`Memory after each operator on GPU ${gpu}`, "operator",
+    const room = data.failure ? ", if the card had room" : "";
+    const plot = chart(`Memory after each operator on GPU ${gpu}${room}`, "operator",
                        ops.map(op => op.index), top, size, 380);
     let level = ops.map(() => 0);
     const layers = Object.keys(COLOURS).map(

@@ -62,9 +62,7 @@ json_t *oh_failure_json(const oh_graph *graph, const oh_failure *f) {
     put_text(failure, "kind", oh_kind_name(f->asker.kind));
     put_text(failure, "phase", f->in_init ? "init" : "iteration");
     put(failure, "extrapolated", json_boolean(f->extrapolated));
-    put(failure, "fragmentation",
-        json_boolean(!f->extrapolated && f->requested &&
-                     f->usage.reserved - f->usage.allocated >= f->requested));
+
     put_usage(failure, &f->usage);
     put(failure, "kinds", split_json(&f->split));
     for (int i = 0; i < OH_HOLDERS && f->holders[i].bytes; i++) {
@@ -193,7 +191,9 @@ json_t *oh_answer_json(const oh_answer *a, bool for_charts) {
     for (int gpu = 0; gpu < a->need->gpu_count; gpu++)
         json_array_append_new(gpus, peak_json(a->need, gpu));
     put(root, "gpus", gpus);
-    put(root, "failure", oh_failure_json(graph, &a->run.failure));
+    json_t *failure = oh_failure_json(graph, &a->run.failure);
+    if (a->run.failure.happened) put(failure, "fragmentation", json_boolean(a->fragments));
+    put(root, "failure", failure);
     put(root, "smallest_card", oh_card_json(a->smallest));
     put_text(root, "trend", trends[a->need->growth.trend]);
     put(root, "growth", growth_json(a));

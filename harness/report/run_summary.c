@@ -66,12 +66,11 @@ static void add_failure(oh_document *doc, const oh_answer *a) {
                     f->requested ? TEXT("asking for %s%s", SIZE(f->requested), purpose)
                                  : "inside its kernel or library");
     oh_document_add(doc, OH_DETAIL, "held then: %s", describe_split(doc, f->split));
-    const int64_t idle = f->usage.reserved - f->usage.allocated;
-    if (f->requested && idle >= f->requested)
+    if (a->fragments)
         oh_document_add(doc, OH_DETAIL,
                         "fragmentation is what fails: the allocator holds %s that is unused, but "
                         "no piece is large enough",
-                        SIZE(idle));
+                        SIZE(f->usage.reserved - f->usage.allocated));
 }
 
 static void add_need(oh_document *doc, const oh_answer *a) {

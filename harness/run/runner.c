@@ -12,14 +12,15 @@ static void open_places(oh_runner *r) {
     r->places = oh_alloc((size_t)r->gpu_count + 1, sizeof *r->places);
     oh_place_of(r, OH_HOST)->ledger = (oh_ledger){
         .place = OH_HOST,
-        .pool.driver = {r->real ? oh_cpu_device() : oh_sim_device(), OH_NO_LIMIT,
-                        .before_pascal = r->settings->compute_capability < OH_FIRST_PASCAL},
+        .pool.driver = {r->real ? oh_cpu_device() : oh_sim_device(), OH_NO_LIMIT},
     };
     for (int gpu = 0; gpu < r->gpu_count; gpu++) {
         oh_device *device = settings->devices[gpu] ? settings->devices[gpu] : oh_sim_device();
         oh_place_of(r, gpu)->ledger = (oh_ledger){
             .place = gpu,
-            .pool = {settings->pool, {device, settings->limit}},
+            .pool = {settings->pool,
+                     {device, settings->limit,
+                      .before_pascal = settings->compute_capability < OH_FIRST_PASCAL}},
             .context = settings->context,
         };
     }

@@ -63,6 +63,12 @@ oh_status oh_answer_find(oh_answer *a, const oh_job *job, const oh_target *targe
         a->need = &a->predicted;
         OH_TRY(oh_job_run(job, &unlimited, &a->predicted, err));
     }
+    const oh_failure *failure = &a->run.failure;
+    a->fragments = a->need == &a->predicted && failure->requested &&
+                   failure->usage.reserved - failure->usage.allocated >= failure->requested &&
+                   oh_trace_peak(a->need)->allocated -
+                           a->need->gpus[a->need->fullest].at_peak.bytes[OH_KIND_WORKSPACE] <=
+                       failure->usage.reserved;
     const bool unconstrained =
         a->need == &a->predicted ||
         (!target->gpu_count && (!target->limited || settings->pool == OH_POOL_NONE));

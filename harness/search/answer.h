@@ -19,6 +19,7 @@ typedef struct {
     const oh_trace *need; /* the one of the two that went through the whole net */
     oh_verdict verdict;
     const oh_card *smallest;
+    bool fragments; /* it fails, but would fit if the allocator could use all that it holds */
 
     /* For a range of scales, within a limit. */
     bool has_range;

@@ -2,7 +2,8 @@
 
 import pytest
 
-from harness import MIB, REFERENCE, answer, needs_reference, peak, table
+from harness import MIB, REFERENCE, answer, needs_reference, peak, table, write
+from text_nets import chain
 
 NETS = REFERENCE / "caffe2/nets"
 # The records are from the CPU. With a GPU, these blobs stay on the host or, under cuDNN, empty.
@@ -82,3 +83,9 @@ def test_column_buffers_hold_one_unfolded_image_for_each_convolution():
     ops = answer("small-convnet", "--no-cudnn")["ops"]
     scratch = [op["tensor_bytes"] - op["live_bytes"] for op in ops]
     assert (scratch[0], scratch[4] - scratch[3]) == (4 * 3 * 9 * 64 * 64, 4 * 32 * 9 * 32 * 32)
+
+
+@pytest.mark.parametrize("card, page", [("1080ti", 2 * MIB), ("gtxtitanx", MIB // 8)])
+def test_the_driver_rounds_by_the_cards_generation(tmp_path, card, page):
+    run = [write(tmp_path, "net", chain(9)), "--input", f"b0={MIB // 4 + 1}", "--context", 0]
+    assert peak("device_bytes", *run, "--card", card) == 10 * (MIB // page + 1) * page

@@ -1,23 +1,12 @@
 import numpy as np
 import pytest
 from onnx_models import node, perceptron, save
+from recorded_peaks import options_of, peak_of
 
 from harness import REFERENCE, answer, needs_reference, ophunt, peak, refusal, table
 
 EXPORTS = REFERENCE / "pytorch/onnx"
 WEIGHT_BYTES = 4 * 110_000
-
-
-def options_of(row):
-    batch, side, model = row["batch"], row["side"], row["model"]
-    shape = f"{batch}x{side}" if model == "transformer_lm" else f"{batch}x3x{side}x{side}"
-    options = ["--input", shape, "--attention", "fused" if row["attention"] == "fused" else "math"]
-    if row["mode"] == "infer":
-        return options
-    options += ["--train", "--optimizer", "adam" if row["mode"] == "adam" else "momentum"]
-    options += ["--keep-grads"] * (row["mode"] == "sgd_keepgrad")
-    options += ["--loss-at", "input"] * (model == "ce2p")
-    return options + ["--freeze", "*bn*", "--freeze", "*downsample.1*"] * ("deeplab" in model)
 
 
 def bytes_that_only_the_cpu_keeps(row):
@@ -31,7 +20,7 @@ def bytes_that_only_the_cpu_keeps(row):
     "row", table("pytorch/pytorch-peaks.tsv"), ids=lambda row: "-".join(list(row.values())[:5])
 )
 def test_peaks_of_real_pytorch(row):
-    real = int(row["peak"] if row["real_peak"] == "-" else row["real_peak"])
+    real = peak_of(row)
     ours = peak("live_bytes", EXPORTS / f"{row['model']}.onnx", *options_of(row))
     assert ours == pytest.approx(
         real - bytes_that_only_the_cpu_keeps(row), rel=0.1 if row["mode"] == "infer" else 0.02
@@ -106,3 +95,12 @@ def test_an_optional_workspace_is_never_the_failure():
     for mib in range(lean // 2**20 - 400, lean // 2**20 + 400, 100):
         failure = answer(*run, "--memory", f"{mib}MiB", "--no-remedies")["failure"]
         assert not failure or failure["kind"] != "workspace"
+
+
+def test_fragmentation_is_blamed_only_where_the_tensors_would_fit(tmp_path):
+    """Tensors of 7 MiB come from segments of 20 MiB, so 6 MiB of each are left over."""
+    nodes = [node("Neg", "x", f"y{i}") for i in range(6)]
+    nodes += [node("Sum", "y0 y1 y2 y3 y4 y5", "y")]
+    run = [save(tmp_path, nodes, [1, 7 * 2**18], {}), "--context", 0, "--memory"]
+    assert answer(*run, "62MiB")["failure"]["fragmentation"] is True
+    assert answer(*run, "42MiB")["failure"]["fragmentation"] is False
