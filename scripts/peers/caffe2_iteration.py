@@ -1,6 +1,5 @@
-"""Prints the median seconds of one training iteration in real Caffe2: FOLDER ITERATIONS."""
+"""Prints the seconds of the fastest training iteration in real Caffe2: FOLDER ITERATIONS."""
 
-import statistics
 import sys
 import time
 from pathlib import Path
@@ -25,7 +24,7 @@ def main(folder: Path, iterations: int) -> None:
         start = time.perf_counter()
         workspace.RunNet(net.name)
         seconds.append(time.perf_counter() - start)
-    print(statistics.median(seconds))
+    print(min(seconds))
 
 
 main(Path(sys.argv[1]), int(sys.argv[2]))
