@@ -71,7 +71,7 @@ def language_model(name: str, attention: str) -> Any:
 
 
 def build(name: str) -> Any:
-    """A torchvision name, with "-10" for 10 classes; "bert-sdpa", "gpt2-eager", "mmseg-resnet50"."""
+    """A torchvision name, with "-10" for 10 classes; "bert-sdpa"; "mmseg-resnet50"."""
     name, _, variant = name.partition("-")
     if name in ("bert", "gpt2"):
         return language_model(name, variant)

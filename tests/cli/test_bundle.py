@@ -6,8 +6,7 @@ import zipfile
 
 import pytest
 from onnx_models import perceptron
-
-from harness import DATA, MIB, answer, needs_standin, ophunt, refusal, write
+from program import DATA, MIB, answer, needs_standin, ophunt, refusal, write
 
 FAILING = [
     "small-convnet --train --batch 4096 --card 1060-3gb",

@@ -1,8 +1,7 @@
 """Against what real Caffe2 held after each operator."""
 
 import pytest
-
-from harness import MIB, REFERENCE, answer, needs_reference, peak, table, write
+from program import MIB, REFERENCE, answer, needs_reference, peak, table, write
 from text_nets import chain
 
 NETS = REFERENCE / "caffe2/nets"

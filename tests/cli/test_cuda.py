@@ -3,8 +3,7 @@
 import itertools
 
 import pytest
-
-from harness import BUILD, MIB, answer, needs_standin, ophunt
+from program import BUILD, MIB, answer, needs_standin, ophunt
 
 FULL_SIZE = {"SKIP_MATH": 1}
 

@@ -1,8 +1,7 @@
 from statistics import mean
 
 import pytest
-
-from harness import (
+from program import (
     GIB,
     MIB,
     REFERENCE,

@@ -1,8 +1,7 @@
 import textwrap
 
 import pytest
-
-from harness import MIB, REFERENCE, ROOT, answer, ophunt, table
+from program import MIB, REFERENCE, ROOT, answer, ophunt, table
 
 FIELDS = {
     "framework": "framework",

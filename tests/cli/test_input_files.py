@@ -3,9 +3,8 @@ import zipfile
 
 import pytest
 from onnx_models import perceptron
+from program import BUILD, answer, ophunt, peak, refusal, write
 from text_nets import CONFIG, INIT, INPUT, LIVE_BYTES, NET, chain
-
-from harness import BUILD, answer, ophunt, peak, refusal, write
 
 SAVED = {
     "clean": lambda text: text.encode(),

@@ -1,8 +1,7 @@
 """The four PyTorch reports of docs/cases.md."""
 
 import pytest
-
-from harness import GIB, MIB, answer, ophunt, peak, unsanitized
+from program import GIB, MIB, answer, ophunt, peak, unsanitized
 
 
 def test_deeplab_fails_late_on_8_gib():

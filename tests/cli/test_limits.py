@@ -7,9 +7,8 @@ import subprocess
 import time
 
 import pytest
+from program import BUILD, GIB, MIB, answer, ophunt, refusal, unsanitized, write
 from text_nets import CONFIG, chain
-
-from harness import BUILD, GIB, MIB, answer, ophunt, refusal, unsanitized, write
 
 pytestmark = unsanitized
 CAP = {resource.RLIMIT_AS: 10**9, resource.RLIMIT_CPU: 5}

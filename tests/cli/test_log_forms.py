@@ -1,7 +1,7 @@
 """One message of each form that the frameworks print. Paths and figures are invented."""
 
 import pytest
-from harness import GIB, MIB, answer
+from program import GIB, MIB, answer
 
 CAFFE2 = "[enforce fail at context_gpu.cu:329] error == cudaSuccess. 2 vs 0. Error at: a.cu:329: "
 CONV = 'input: "gpu_1/x" input: "gpu_1/w" output: "gpu_1/y" name: "" type: "Conv" '

@@ -4,8 +4,7 @@ import re
 import shlex
 
 import pytest
-
-from harness import ROOT, ophunt, unsanitized
+from program import ROOT, ophunt, unsanitized
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # "$ ophunt ...", and then the lines that it shows.

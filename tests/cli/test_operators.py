@@ -2,8 +2,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-
-from harness import REFERENCE, answer, needs_reference, needs_standin, ophunt, table
+from program import REFERENCE, answer, needs_reference, needs_standin, ophunt, table
 
 ONNX_CASES = Path("/usr/share/libonnx-testdata/data/node")
 DEVICES = [

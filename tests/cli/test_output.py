@@ -9,9 +9,8 @@ import shutil
 import subprocess
 
 import pytest
+from program import ROOT, answer, ophunt, unsanitized, write
 from text_nets import chain
-
-from harness import ROOT, answer, ophunt, unsanitized, write
 
 NAME = "=1+1</script><img src=x onerror=alert(1)>|*a*\x1b[31m\n"
 needs_browser = pytest.mark.skipif(not shutil.which("chromium"), reason="no chromium")

@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
 from onnx_models import node, perceptron, save
+from program import REFERENCE, answer, needs_reference, ophunt, peak, refusal, table
 from recorded_peaks import options_of, peak_of
-
-from harness import REFERENCE, answer, needs_reference, ophunt, peak, refusal, table
 
 EXPORTS = REFERENCE / "pytorch/onnx"
 WEIGHT_BYTES = 4 * 110_000

@@ -1,6 +1,5 @@
 import pytest
-
-from harness import answer, needs_standin, ophunt
+from program import answer, needs_standin, ophunt
 
 TOO_LARGE = [
     "cbnet-dual-x152 --card 1080ti",

@@ -1,6 +1,6 @@
 """Small Caffe2 nets and a Detectron config, as text."""
 
-from harness import ROOT
+from program import ROOT
 
 NET = """name: "two layers"
 op { input: "data" input: "w" output: "conv" type: "Conv" arg { name: "kernel" i: 3 } }
