@@ -22,13 +22,17 @@ oh_status oh_command_cards(oh_command *command) {
     oh_document doc = {0};
     const bool raw = oh_cli_format(command) == OH_JSON || oh_cli_format(command) == OH_CSV;
     const int64_t unit = raw ? 1 : OH_MIB;
-    oh_document_grid(&doc, raw ? "name|key|generation|>bytes|>usable_bytes|>caffe2_context_bytes|>"
-                                 "pytorch_context_bytes"
-                               : "Card|--card|Generation|>MiB|>Usable|>Context: Caffe2|>PyTorch 2");
+    oh_document_grid(
+        &doc, raw ? "name|key|generation|capability|>bytes|>usable_bytes|>caffe2_context_bytes|>"
+                    "pytorch_context_bytes"
+                  : "Card|--card|Generation|>MiB|>Usable|>Context: Caffe2|>PyTorch 2");
     for (const oh_card *card = oh_cards; card < oh_cards + oh_card_count; card++) {
         oh_document_cell(&doc, "%s", card->name);
         add_key(&doc, card);
         oh_document_cell(&doc, "%s", oh_generation_name(card->compute_capability));
+        if (raw)
+            oh_document_cell(&doc, "%d.%d", card->compute_capability / 10,
+                             card->compute_capability % 10);
         oh_document_cell(&doc, "%" PRId64, card->total_mib * OH_MIB / unit);
         oh_document_cell(&doc, "%s%" PRId64, !raw && oh_card_capacity_is_estimated(card) ? "~" : "",
                          oh_card_capacity(card) / unit);

@@ -82,6 +82,7 @@ static oh_status new_segment(oh_pool *pool, int64_t bytes, oh_block **block, oh_
     void *address = NULL;
     oh_status status = oh_driver_alloc(&pool->driver, bytes, &address, err);
     if (status == OH_DEVICE_OOM && pool->kind != OH_POOL_NONE) {
+        pool->was_refused = true;
         oh_pool_empty_cache(pool);
         status = oh_driver_alloc(&pool->driver, bytes, &address, err);
     }

@@ -27,6 +27,7 @@ typedef struct {
     oh_pool_kind kind;
     oh_driver driver;
     int64_t allocated, reserved;
+    bool was_refused; /* the card was full, if only of cache */
     int64_t next_position;
     oh_blocks idle[2]; /* large, small; by size, then position */
 } oh_pool;

@@ -155,6 +155,10 @@ void oh_report_verdict(oh_document *doc, const oh_answer *a) {
     else if (a->verdict == OH_NO_VERDICT)
         oh_document_add(doc, OH_GOOD_NEWS, "Needs %s, %s", SIZE(oh_trace_peak(a->need)->device),
                         how);
+    else if (a->verdict == OH_TIGHT && a->run.filled_card)
+        oh_document_add(doc, OH_DOUBTFUL_NEWS,
+                        "Tight on %s, where the allocator must give back its cache, %s",
+                        oh_report_limit(doc, target), how);
     else
         oh_document_add(doc, a->verdict == OH_FITS ? OH_GOOD_NEWS : OH_DOUBTFUL_NEWS,
                         "%s on %s with %s to spare, %s", a->verdict == OH_FITS ? "Fits" : "Tight",

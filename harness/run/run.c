@@ -78,6 +78,7 @@ static void record_iteration(progress *p, double scale) {
         if (ledger->peak.tensor > total->peak.tensor) total->at_peak = ledger->at_peak;
         oh_usage_raise(&total->peak, &ledger->peak);
         total->context = ledger->context;
+        trace->filled_card |= ledger->pool.was_refused;
         total->measured = ledger->pool.driver.device->computes;
         /* Where only some GPUs are real, the result is about those. */
         const bool eligible = total->measured || !r->real;

@@ -87,7 +87,8 @@ typedef struct {
     int gpu_count, fullest;
     oh_blob_state *blobs;                       /* for each blob, with `details` */
     int parameters_changed, parameters_trained; /* in a real run with `details` */
-    bool too_large;                             /* the run failed because a size overflows */
+    bool filled_card; /* at some point the allocator had to give back its cache */
+    bool too_large;   /* the run failed because a size overflows */
     oh_notes assumptions;
 } oh_trace;
 

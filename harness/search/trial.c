@@ -60,6 +60,8 @@ oh_status oh_judge(const oh_job *job, const oh_target *target, const oh_settings
     /* A larger GPU that stands in for a card has a context of its own. */
     int64_t bytes = target->limit_is_real ? oh_trace_device_bytes(trace)
                                           : oh_trace_driver_bytes(trace) + target->context;
+    /* What is left after the cache has been given back depends on how the blocks happen to lie. */
+    if (trace->filled_card) bytes = target->capacity;
     /* Over a range of scales a cache fills any card, and gives way when it must. */
     if (is_tight(bytes + target->others, target->capacity) &&
         settings->scale_low != settings->scale_high && settings->pool != OH_POOL_NONE) {

@@ -53,17 +53,17 @@ def exported(model: str, shape: str) -> Path:
         EXPORTS.mkdir(exist_ok=True)
         sides = shape.split("x")[1:]
         example = "x".join(["2", *sides]) + ":int64" * (len(sides) == 1)
-        script = [sys.executable, HERE.parent / "export_torch.py", "torch_models:build", example]
-        subprocess.run([*script, "--arg", f"name={model}", "-o", path], cwd=HERE, check=True)
+        script = [sys.executable, f"{HERE.parent}/export_torch.py", "torch_models:build", example]
+        subprocess.run([*script, "--arg", f"name={model}", "-o", str(path)], cwd=HERE, check=True)
     return path
 
 
 def whole_zoo(checkout: Path) -> str:
-    errors = []
+    errors: list[float] = []
     for row in re.findall(r"<tr>(.*?)</tr>", (checkout / "MODEL_ZOO.md").read_text(), re.S):
         name = re.search(r"/([\w.+-]+)\.yaml", row.replace("%2B", "+"))
         cells = [re.sub("<.*?>", "", cell) for cell in re.findall(r"<td.*?</td>", row, re.S)]
-        config = name and next(checkout.glob(f"configs/**/{name[1]}.yaml"), None)
+        config = next(checkout.glob(f"configs/**/{name[1]}.yaml"), None) if name else None
         if config and re.fullmatch(r"[\d.]+", cells[4]):
             errors.append(answer(config)["peak"]["tensor_bytes"] / GIB / float(cells[4]) - 1)
     return (
@@ -89,12 +89,12 @@ def zoo(checkout: Path) -> str:
     )
 
 
-def least_bytes(run: list[object], most: int) -> int:
-    """The smallest memory, without a context, for which the verdict is not oom."""
-    low, high = 0, 2 * most
-    while high - low > most // 500:
+def least_bytes(run: list[object], near: int, refused: list[str]) -> int:
+    """The smallest memory, without a context, whose verdict is none of `refused`."""
+    low, high = near // 2, 3 * near
+    while high - low > near // 500:
         middle = (low + high) // 2
-        fails = answer(*run, "--context", 0, "--memory", middle)["verdict"] == "oom"
+        fails = answer(*run, "--context", 0, "--memory", middle)["verdict"] in refused
         low, high = (middle, high) if fails else (low, middle)
     return high
 
@@ -110,12 +110,12 @@ def measured() -> str:
         cells = [row["model"], row["input"], row["mode"]]
         for counter in "allocated_bytes", "reserved_bytes":
             cells += [f"{int(row[counter]) / MIB:,.0f}", error(ours[counter], int(row[counter]))]
-        if "least_bytes" in row:
-            least = int(row["least_bytes"])
-            cells += [f"{least / MIB:,.0f}", error(least_bytes(run, ours["reserved_bytes"]), least)]
+        least = int(row["least_bytes"])
+        cells.append(f"{least / MIB:,.0f}")
+        cells += [error(least_bytes(run, least, no), least) for no in (["oom"], ["oom", "tight"])]
         rows.append(cells)
-    header = "model|input|mode|>allocated|>error|>reserved|>error|>least|>error"
-    return table("|".join(header.split("|")[: len(rows[0])]), rows)
+    header = "model|input|mode|>allocated|>error|>reserved|>error|>least|>tight from|>fits from"
+    return table(header, rows)
 
 
 def live() -> str:

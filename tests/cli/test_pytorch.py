@@ -103,3 +103,15 @@ def test_fragmentation_is_blamed_only_where_the_tensors_would_fit(tmp_path):
     run = [save(tmp_path, nodes, [1, 7 * 2**18], {}), "--context", 0, "--memory"]
     assert answer(*run, "62MiB")["failure"]["fragmentation"] is True
     assert answer(*run, "42MiB")["failure"]["fragmentation"] is False
+
+
+def test_a_run_that_must_give_back_its_cache_is_tight(tmp_path):
+    """Beside 20 MiB come 100 that die, and then 120 that the cached 100 cannot hold."""
+    nodes = [node("Tile", "x five", "a"), node("ReduceMax", "a", "b"), node("Tile", "x six", "y")]
+    times = {"five": np.array([1, 5]), "six": np.array([1, 6])}
+    run = [save(tmp_path, nodes, [1, 5 * 2**20], {}, constants=times), "--context", 0, "--memory"]
+    assert [answer(*run, f"{mib}MiB")["verdict"] for mib in (130, 200, 300)] == [
+        "oom",
+        "tight",
+        "fits",
+    ]
