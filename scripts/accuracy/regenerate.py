@@ -68,8 +68,8 @@ def whole_zoo(checkout: Path) -> str:
             errors.append(answer(config)["peak"]["tensor_bytes"] / GIB / float(cells[4]) - 1)
     return (
         f"From the config alone, all {len(errors)} rows of the zoo that have one lie between "
-        f"{min(errors):+.1%} and {max(errors):+.1%}, and are off by {mean(map(abs, errors)):.1%} "
-        "on average."
+        f"{min(errors):+.1%} and {max(errors):+.1%}, and are off by "
+        f"{mean(abs(e) for e in errors):.1%} on average."
     )
 
 
