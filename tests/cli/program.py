@@ -73,6 +73,14 @@ def table(path):
     return list(csv.DictReader((line for line in lines if line[:1] != "#"), delimiter="\t"))
 
 
+def each_row(path, naming_columns=1):
+    """Runs a test for each `row` of such a table."""
+    rows = [
+        pytest.param(row, id="-".join(list(row.values())[:naming_columns])) for row in table(path)
+    ]
+    return pytest.mark.parametrize("row", rows or [pytest.param(None, marks=needs_reference)])
+
+
 def write(folder, name, content):
     path = folder / name
     path.write_bytes(content if isinstance(content, bytes) else content.encode())

@@ -1,7 +1,7 @@
 import textwrap
 
 import pytest
-from program import MIB, REFERENCE, ROOT, answer, ophunt, table
+from program import MIB, REFERENCE, ROOT, answer, each_row, ophunt
 
 FIELDS = {
     "framework": "framework",
@@ -34,7 +34,7 @@ def explain(log, *options):
 
 
 @pytest.mark.parametrize("paste", PASTES)
-@pytest.mark.parametrize("row", table("reports/logs/expected.tsv"), ids=lambda row: row["file"])
+@each_row("reports/logs/expected.tsv")
 def test_reference_logs(row, paste):
     found = explain(PASTES[paste]((REFERENCE / "reports/logs" / row["file"]).read_text()))
     said = {name: "" if found[key] is None else str(found[key]) for name, key in FIELDS.items()}

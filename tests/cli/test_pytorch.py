@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from onnx_models import node, perceptron, save
-from program import REFERENCE, answer, needs_reference, ophunt, peak, refusal, table
+from program import REFERENCE, answer, each_row, needs_reference, ophunt, peak, refusal
 from recorded_peaks import options_of, peak_of
 
 EXPORTS = REFERENCE / "pytorch/onnx"
@@ -15,9 +15,7 @@ def bytes_that_only_the_cpu_keeps(row):
     return trains_attention * 3 * layers * heads * int(row["batch"]) * int(row["side"]) ** 2
 
 
-@pytest.mark.parametrize(
-    "row", table("pytorch/pytorch-peaks.tsv"), ids=lambda row: "-".join(list(row.values())[:5])
-)
+@each_row("pytorch/pytorch-peaks.tsv", naming_columns=5)
 def test_peaks_of_real_pytorch(row):
     real = peak_of(row)
     ours = peak("live_bytes", EXPORTS / f"{row['model']}.onnx", *options_of(row))
