@@ -239,6 +239,22 @@ static void report_changes(config_changes *changes, oh_notes *assumptions) {
     oh_text_free(&changes->shown);
 }
 
+/* For inference Detectron builds up to three nets, which share one workspace. */
+static void note_missing_heads(const oh_graph *graph, const oh_config *config,
+                               oh_notes *assumptions) {
+    static const struct {
+        const char *name, *key, *output;
+    } heads[] = {{"mask", "MODEL.MASK_ON", "gpu_0/mask_fcn_probs"},
+                 {"keypoint", "MODEL.KEYPOINTS_ON", "gpu_0/kps_score"}};
+    for (int i = 0; i < OH_COUNT(heads); i++)
+        if (oh_config_bool(config, heads[i].key) &&
+            oh_graph_find(graph, heads[i].output) == OH_NO_BLOB)
+            oh_notes_add(assumptions,
+                         "The %s net, which runs after this one, is not counted. To count it, give "
+                         "the config as NET, with --infer.",
+                         heads[i].name);
+}
+
 oh_status oh_detectron_adopt_net(oh_graph *graph, oh_config *config, oh_notes *assumptions,
                                  oh_error *err) {
     const bool training = trains(graph);
@@ -261,10 +277,12 @@ oh_status oh_detectron_adopt_net(oh_graph *graph, oh_config *config, oh_notes *a
                      "than TRAIN.IMS_PER_BATCH; if it trains with that many, add --batch %" PRId64
                      ".",
                      images, images);
-    if (training)
+    if (training) {
         set_learning_rate(graph, config);
-    else
+    } else {
         prepend_feed_nodes(graph);
+        note_missing_heads(graph, config, assumptions);
+    }
     return OH_OK;
 }
 

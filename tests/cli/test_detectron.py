@@ -77,6 +77,17 @@ def test_inference(name, mib):
 
 
 @needs_reference
+@pytest.mark.parametrize("head", ["mask", "keypoint"])
+def test_an_inference_net_alone_says_which_head_it_lacks(head):
+    name = f"e2e_{head}_rcnn_R-50-FPN_1x"
+    config = config_of(name)
+    net = REFERENCE / "detectron/inference" / name / "net.pb"
+    alone = answer(net, config.with_name("param_init_net.pb"), "--config", config)
+    assert any(line.startswith(f"The {head} net") for line in alone["assumptions"])
+    assert not any("not counted" in line for line in answer(config, "--infer")["assumptions"])
+
+
+@needs_reference
 def test_verdicts_of_public_reports():
     x152 = config_of("e2e_mask_rcnn_X-152-32x8d-FPN-IN5k_1.44x")
     ophunt(x152, "--infer", "--card", "titan v", status=1)
