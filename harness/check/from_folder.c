@@ -110,16 +110,20 @@ static oh_status expect_outputs(loader *l) {
     return OH_OK;
 }
 
+static bool drops_some(const oh_graph *graph, const oh_node *dropout) {
+    if (dropout->opset == OH_CAFFE2_OPSET)
+        return !oh_node_int(dropout, "is_test", 0) && oh_node_float(dropout, "ratio", 0.5f) > 0;
+    const oh_feed *ratio =
+        dropout->input_count == 3 ? oh_graph_feed(graph, dropout->inputs[1]) : NULL;
+    return ratio && ratio->value.length >= 4 && memcmp(ratio->value.bytes, "\0\0\0", 4) != 0;
+}
+
 /* No generator of ours gives the reference's numbers, so only shapes can be compared. */
 static bool draws_at_random(const oh_graph *graph) {
     for (int at = 0; at < graph->nodes.count; at++) {
         const oh_node *node = graph->nodes.items[at];
-        const oh_feed *ratio =
-            node->input_count == 3 ? oh_graph_feed(graph, node->inputs[1]) : NULL;
-        const bool drops =
-            ratio && ratio->value.length >= 4 && memcmp(ratio->value.bytes, "\0\0\0", 4) != 0;
         if (oh_equal(node->type, "Dropout")
-                ? drops
+                ? drops_some(graph, node)
                 : (oh_registry_find(node->type, node->opset)->flags & OH_OP_RANDOM) != 0)
             return true;
     }

@@ -44,26 +44,44 @@ static oh_status objective(checker *k, double *value, double *size) {
     return OH_OK;
 }
 
-/* At a kink the one-sided slopes differ, and any value between them is right. */
-static oh_status probe(checker *k, const char *name, float *x, int64_t at, double derived) {
-    const float original = x[at],
-                step = (original + fmaxf(STEP, 8 * FLT_EPSILON * fabsf(original))) - original;
+typedef struct {
+    double left, right, noise;
+} slopes;
+
+static oh_status find_slopes(checker *k, float *x, float least_step, slopes *found) {
+    const float original = *x,
+                step = (original + fmaxf(least_step, 8 * FLT_EPSILON * fabsf(original))) - original;
     double values[3], size = 0;
     for (int side = 0; side < 3; side++) {
-        x[at] = original + (float)(side - 1) * step;
+        *x = original + (float)(side - 1) * step;
         const oh_status status = objective(k, &values[side], &size);
-        x[at] = original;
+        *x = original;
         OH_TRY(status);
     }
-    const double left = (values[1] - values[0]) / step, right = (values[2] - values[1]) / step;
-    const double slack = TOLERANCE * fabs(derived) + 4 * FLT_EPSILON * size / step + 1e-3;
-    if (!isfinite(left + right) ||
-        (derived >= fmin(left, right) - slack && derived <= fmax(left, right) + slack))
+    *found = (slopes){(values[1] - values[0]) / step, (values[2] - values[1]) / step,
+                      4 * FLT_EPSILON * size / step};
+    return OH_OK;
+}
+
+/* At a kink the one-sided slopes differ, and any value between them is right. */
+static bool lies_between(const slopes *s, double derived, double slack) {
+    return !isfinite(s->left + s->right) || (derived >= fmin(s->left, s->right) - slack &&
+                                             derived <= fmax(s->left, s->right) + slack);
+}
+
+/* A step can cross several kinks, so a miss is tried with a shorter one, but with no more slack. */
+static oh_status probe(checker *k, const char *name, float *x, int64_t at, double derived) {
+    slopes wide, narrow;
+    OH_TRY(find_slopes(k, x + at, STEP, &wide));
+    const double slack = TOLERANCE * fabs(derived) + wide.noise + 1e-3;
+    if (lies_between(&wide, derived, slack)) return OH_OK;
+    OH_TRY(find_slopes(k, x + at, STEP / 256, &narrow));
+    if (lies_between(&narrow, derived, slack) && fabs(narrow.left - narrow.right) <= slack)
         return OH_OK;
     return oh_fail(k->err, OH_INVALID,
                    "gradient check: for element %" PRId64
                    " of %s the rule gives %.6g, but differences give %.6g",
-                   at, name, derived, (left + right) / 2);
+                   at, name, derived, (wide.left + wide.right) / 2);
 }
 
 static oh_status probe_input(checker *k, const oh_trained *trained, const oh_tensor *gradient) {

@@ -167,6 +167,7 @@ typedef struct oh_op {
 #define OH_NO_GRADIENT ""
 #define OH_INPUTS(least, most) .min_inputs = (least), .max_inputs = (most)
 #define OH_OUTPUTS(least, most) .min_outputs = (least), .max_outputs = (most)
+#define OH_NO_CASES .cases = NULL
 #define OH_CASES(table) .cases = (table), .case_count = OH_COUNT(table)
 
 static inline bool oh_is_set(const oh_tensor *tensor) {

@@ -68,9 +68,20 @@ static int64_t image_count(const oh_call *c) {
     return oh_is_set(&c->in[2]) ? oh_tensor_count(&c->in[2]) : 1;
 }
 
-/* Class 0 is the background, which the inputs may leave out. */
+/* Class 0 is the background. */
 static int64_t class_count(const oh_call *c) {
-    return c->in[0].shape.dim[1] + !oh_node_int(c->node, "input_boxes_include_bg_cls", 1);
+    return c->in[0].shape.dim[1];
+}
+
+/* Where the boxes leave the background out, the scores have it last. */
+static int64_t first_foreground(const oh_call *c) {
+    return oh_node_int(c->node, "input_boxes_include_bg_cls", 1) != 0;
+}
+
+static int64_t boxes_in_row(const oh_call *c) {
+    return oh_node_int(c->node, "cls_agnostic_bbox_reg", 0)
+               ? 1
+               : class_count(c) - 1 + first_foreground(c);
 }
 
 static oh_status limit_plan(oh_call *c) {
@@ -78,9 +89,8 @@ static oh_status limit_plan(oh_call *c) {
     OH_TRY(oh_expect_rank(c, 0, "the scores", 2, 4));
     const int64_t rows = c->in[0].shape.dim[0], columns = c->in[0].shape.dim[1],
                   limit = oh_node_int(c->node, "detections_per_im", 100);
-    const bool agnostic = oh_node_int(c->node, "cls_agnostic_bbox_reg", 0);
     OH_TRY(oh_expect_count(c, 0, "the scores", rows * columns));
-    OH_TRY(oh_expect_count(c, 1, "the boxes", rows * 4 * (agnostic ? 1 : columns)));
+    OH_TRY(oh_expect_count(c, 1, "the boxes", rows * 4 * boxes_in_row(c)));
     if (!oh_has_word("linear gaussian", oh_node_string(c->node, "soft_nms_method", "linear")))
         return oh_plan_fail(c, "soft_nms_method must be linear or gaussian");
     const int64_t all = rows * oh_max(class_count(c) - 1, 0),
@@ -119,18 +129,18 @@ static int64_t suppress_softly(const oh_call *c, oh_candidate *all, int64_t coun
 /* Each candidate's index is its class times `rows`, plus its row. */
 static int64_t detect_in_image(const oh_call *c, int64_t first_row, int64_t rows,
                                oh_candidate *all) {
-    const int64_t columns = c->in[0].shape.dim[1], classes = class_count(c),
+    const int64_t classes = class_count(c), boxes = boxes_in_row(c),
                   limit = oh_node_int(c->node, "detections_per_im", 100);
-    const bool agnostic = oh_node_int(c->node, "cls_agnostic_bbox_reg", 0);
     int64_t total = 0;
     for (int64_t label = 1; label < classes; label++) {
         oh_candidate *own = all + total;
+        const int64_t column = label - 1 + first_foreground(c);
         int64_t count = 0;
         for (int64_t row = 0; row < rows; row++) {
-            const int64_t at = (first_row + row) * columns + label - (classes - columns);
+            const int64_t at = (first_row + row) * classes + column;
             own[count] = (oh_candidate){((const float *)c->in[0].data)[at], label * rows + row};
             memcpy(own[count].box,
-                   (const float *)c->in[1].data + 4 * (agnostic ? first_row + row : at),
+                   (const float *)c->in[1].data + 4 * ((first_row + row) * boxes + column % boxes),
                    sizeof own->box);
             count += own[count].score > oh_node_float(c->node, "score_thresh", 0.05f);
         }
@@ -154,10 +164,11 @@ static void limit_run(oh_call *c) {
     oh_candidate *all = oh_arena_alloc(c->arena, (size_t)(all_rows * classes) + 1, sizeof *all);
     int64_t written = 0;
     for (int64_t image = 0, first_row = 0; image < image_count(c); image++) {
-        const int64_t rows = oh_min(
-            oh_max(c->in[2].data ? oh_truncate(((const float *)c->in[2].data)[image]) : all_rows,
-                   0),
-            all_rows - first_row);
+        const int64_t rows =
+            oh_min(oh_max(c->in[2].data ? oh_truncate(oh_load(c->in[2].data, c->in[2].dtype, image))
+                                        : all_rows,
+                          0),
+                   all_rows - first_row);
         const int64_t count = detect_in_image(c, first_row, rows, all);
         put(&c->out[OUT_SPLITS], image, (double)count);
         for (int64_t label = 0; label < classes; label++) {
@@ -181,7 +192,9 @@ static void limit_run(oh_call *c) {
 #define TWO_BOXES .in = {"2x2 = 0 0.6 0 0.8", "2x8 = 0 0 0 0 0 0 9 9 0 0 0 0 0 0 9 19"}
 static const oh_case limit_cases[] = {
     {"drops the overlapped", TWO_BOXES, .out = {"1 = 0.8", "1x4 = 0 0 9 19", "1 = 1"}},
-    {"or halves its score", "soft_nms_enabled=1", TWO_BOXES,
+    {"the background last", "input_boxes_include_bg_cls=0",
+     .in = {"1x2 = 0.6 0.9", "1x4 = 0 0 9 9"}, .out = {"1 = 0.6", "1x4 = 0 0 9 9", "1 = 1"}},
+    {"halves an overlapped score", "soft_nms_enabled=1", TWO_BOXES,
      .out = {"2 = 0.8 0.3", "2x4 = 0 0 9 19 0 0 9 9", "2 = 1 1"}},
 };
 

@@ -45,10 +45,9 @@ static oh_status legacy_axis(oh_call *c, int rank, int operand_rank, int64_t *ax
     return OH_OK;
 }
 
-oh_status oh_align_operand(oh_call *c, int first, int second, oh_tensor *q) {
+oh_status oh_align_operand(oh_call *c, int first, int second, bool older_rule, oh_tensor *q) {
     *q = c->in[second];
-    const bool per_channel = oh_variant(c) == BINARY_PRELU && !oh_is_onnx(c);
-    if (!oh_is_set(q) || !(per_channel || oh_node_int(c->node, "broadcast", 0))) return OH_OK;
+    if (!oh_is_set(q) || !older_rule) return OH_OK;
     const oh_shape *full = &c->in[first].shape, own = q->shape;
     q->shape = OH_SCALAR;
     if (oh_shape_count(&own) == 1) return OH_OK;
@@ -66,24 +65,26 @@ oh_status oh_align_operand(oh_call *c, int first, int second, oh_tensor *q) {
 }
 
 /* Leaves the aligned second operand in c->state. */
-static oh_status plan_operands(oh_call *c, int first, oh_shape *shape) {
+static oh_status plan_operands(oh_call *c, int first, int second, oh_shape *shape) {
     oh_tensor *q = oh_plan_state(c, sizeof *q);
     const binary_function function = oh_variant(c);
     if (!oh_is_set(&c->in[first]) ||
-        (!oh_is_set(&c->in[first + 1]) && !oh_node_arg(c->node, "exponent")))
+        (!oh_is_set(&c->in[second]) && !oh_node_arg(c->node, "exponent")))
         return oh_plan_fail(c, "it needs two operands");
     if (function != BINARY_POW)
-        OH_TRY(oh_expect_dtype(c, first + 1, "the second operand", c->in[first].dtype));
+        OH_TRY(oh_expect_dtype(c, second, "the second operand", c->in[first].dtype));
     if (function >= BINARY_AND && function <= BINARY_XOR && oh_dtype_is_float(c->in[0].dtype))
         return oh_plan_fail(c, "the operands must be bool or integers");
-    OH_TRY(oh_align_operand(c, first, first + 1, q));
+    const bool per_channel = function == BINARY_PRELU && !oh_is_onnx(c);
+    OH_TRY(
+        oh_align_operand(c, first, second, per_channel || oh_node_int(c->node, "broadcast", 0), q));
     *shape = c->in[first].shape;
     return oh_broadcast_into(c, shape, &q->shape);
 }
 
 static oh_status binary_plan(oh_call *c) {
     oh_shape shape;
-    OH_TRY(plan_operands(c, 0, &shape));
+    OH_TRY(plan_operands(c, 0, 1, &shape));
     oh_plan_output(c, 0, oh_variant(c) >= BINARY_EQUAL ? OH_BOOL : c->in[0].dtype, shape);
     return OH_OK;
 }
@@ -100,27 +101,48 @@ static void binary_run(oh_call *c) {
                   &c->out[0]);
 }
 
-/* Inputs are dY, A, B; PReluGradient has Y before them. */
-static int gradient_input(const oh_call *c) {
-    return oh_variant(c) == BINARY_PRELU;
+/* Where a gradient operator has each of its inputs. */
+typedef struct {
+    int dy, p, q;
+    int quotient; /* or -1. Div may have overwritten A with it */
+} gradient_inputs;
+
+/* They are dY, A, B. PReluGradient has Y before them, and DivGradient after them; the DivGradient
+ * of older nets has B, Y, dY. */
+static gradient_inputs find_inputs(const oh_call *c) {
+    const bool divides = oh_variant(c) == BINARY_DIV;
+    if (oh_variant(c) == BINARY_PRELU) return (gradient_inputs){1, 2, 3, -1};
+    if (divides && c->in_count == 3) return (gradient_inputs){2, 1, 0, 1};
+    return (gradient_inputs){0, 1, 2, divides && oh_is_set(&c->in[3]) ? 3 : -1};
 }
 
 static oh_status gradient_plan(oh_call *c) {
-    const int dy = gradient_input(c);
+    const gradient_inputs at = find_inputs(c);
     oh_shape shape;
-    OH_TRY(plan_operands(c, dy + 1, &shape));
-    OH_TRY(oh_expect_shape(c, dy, "the gradient", shape));
-    OH_TRY(oh_expect_dtype(c, dy, "the gradient", c->in[dy + 1].dtype));
-    oh_plan_like(c, 0, dy + 1);
-    if (c->in[dy + 2].dtype == c->in[dy].dtype) oh_plan_like(c, 1, dy + 2);
+    OH_TRY(plan_operands(c, at.p, at.q, &shape));
+    OH_TRY(oh_expect_shape(c, at.dy, "the gradient", shape));
+    OH_TRY(oh_expect_dtype(c, at.dy, "the gradient", c->in[at.p].dtype));
+    if (at.quotient >= 0) {
+        OH_TRY(oh_expect_shape(c, at.quotient, "the quotient", shape));
+        OH_TRY(oh_expect_dtype(c, at.quotient, "the quotient", c->in[at.p].dtype));
+    }
+    oh_plan_like(c, 0, at.p);
+    if (c->in[at.q].dtype == c->in[at.dy].dtype) oh_plan_like(c, 1, at.q);
     return OH_OK;
 }
 
+static void run_one_gradient(oh_call *c, gradient_inputs at, bool by_q) {
+    const bool from_quotient = by_q && at.quotient >= 0;
+    oh_run_binary_gradient(c, from_quotient ? BINARY_QUOTIENT : oh_variant(c),
+                           &c->in[from_quotient ? at.quotient : at.p], aligned_operand(c, at.q),
+                           by_q, &c->in[at.dy], 1, &c->out[by_q]);
+}
+
 static void gradient_run(oh_call *c) {
-    const oh_tensor *dy = &c->in[gradient_input(c)], *q = aligned_operand(c, gradient_input(c) + 2);
-    const int in_place = c->out[1].data == dy->data; /* that one overwrites dY, so it goes last */
-    oh_run_binary_gradient(c, oh_variant(c), dy + 1, q, !in_place, dy, 1, &c->out[!in_place]);
-    oh_run_binary_gradient(c, oh_variant(c), dy + 1, q, in_place, dy, 1, &c->out[in_place]);
+    const gradient_inputs at = find_inputs(c);
+    const bool second_last = c->out[1].data == c->in[at.dy].data; /* it overwrites dY */
+    run_one_gradient(c, at, !second_last);
+    run_one_gradient(c, at, second_last);
 }
 
 /* PyTorch hands a sum's gradient on as it is, and forms a product at full size before it sums. */
@@ -134,7 +156,7 @@ static oh_status derive_arithmetic(oh_grad *g) {
         return OH_OK;
     }
     int full[2] = {g->output_grads[0], g->output_grads[0]};
-    if (g->wanted[1] && function == BINARY_DIV) oh_grad_emit(g, "DivGradient(G0 I0 I1) -> _ D1");
+    if (g->wanted[1] && function == BINARY_DIV) oh_grad_emit(g, "DivGradient(G0 I0 I1 _) -> _ D1");
     if (g->wanted[1] && function == BINARY_SUB)
         full[1] = oh_grad_emit(g, "!Neg(G0) -> T1")->outputs[0];
     if (g->wanted[1] && function == BINARY_MUL)
@@ -161,7 +183,7 @@ static oh_status derive_arithmetic(oh_grad *g) {
                               .run = binary_run,                                                   \
                               OH_CASES(id##_cases),                                                \
                               __VA_ARGS__}
-#define GRADIENT_OP(id, type, function)                                                            \
+#define GRADIENT_OP(id, type, function, ...)                                                       \
     const oh_op oh_op_##id##_gradient = {.name = type "Gradient",                                  \
                                          .doc = "The gradients of both operands of " type ".",     \
                                          .dialects = OH_IN_BOTH,                                   \
@@ -171,8 +193,9 @@ static oh_status derive_arithmetic(oh_grad *g) {
                                          .in_place = "0:0 0:1",                                    \
                                          .variant = BINARY_##function,                             \
                                          .plan = gradient_plan,                                    \
-                                         .run = gradient_run}
-#define ARITHMETIC_OP(id, type, function, sentence, result)                                        \
+                                         .run = gradient_run,                                      \
+                                         __VA_ARGS__}
+#define ARITHMETIC_OP(id, type, function, sentence, result, ...)                                   \
     static const oh_case id##_cases[] = {                                                          \
         {"NumPy's rule", .in = {"2x1 = 6 8", "2 = 2 4"}, .out = {"2x2 = " result}},                \
         {"as PyTorch derives it", .in = {"$nx1x$k", "$mx1 ~ 1 2"}, .out = {"$nx$mx$k"},            \
@@ -182,7 +205,7 @@ static oh_status derive_arithmetic(oh_grad *g) {
         {"shapes that disagree", .in = {"2x3", "4"}, .fails = "do not broadcast"}};                \
     BINARY_OP(id, type, function, BOTH, sentence, .min_inputs = 2, .args = LEGACY_ARGS,            \
               .derive = derive_arithmetic);                                                        \
-    GRADIENT_OP(id, type, function)
+    GRADIENT_OP(id, type, function, __VA_ARGS__)
 #define TEST_OP(id, type, function, dialect, sentence, dtype, result)                              \
     static const oh_case id##_cases[] = {                                                          \
         {"each outcome", .in = {"4:" dtype " = 0 0 1 1", "4:" dtype " = 0 1 0 1"},                 \
@@ -190,10 +213,18 @@ static oh_status derive_arithmetic(oh_grad *g) {
     BINARY_OP(id, type, function, dialect, sentence, .min_inputs = 2, .args = LEGACY_ARGS,         \
               .gradient = OH_NO_GRADIENT)
 
-ARITHMETIC_OP(add, "Add", ADD, "A + B.", "8 10 10 12");
-ARITHMETIC_OP(sub, "Sub", SUB, "A - B.", "4 2 6 4");
-ARITHMETIC_OP(mul, "Mul", MUL, "A times B.", "12 24 16 32");
-ARITHMETIC_OP(div, "Div", DIV, "A / B.", "3 1.5 4 2");
+ARITHMETIC_OP(add, "Add", ADD, "A + B.", "8 10 10 12", OH_NO_CASES);
+ARITHMETIC_OP(sub, "Sub", SUB, "A - B.", "4 2 6 4", OH_NO_CASES);
+ARITHMETIC_OP(mul, "Mul", MUL, "A times B.", "12 24 16 32", OH_NO_CASES);
+
+/* For 6 / 2 and 8 / 2. */
+static const oh_case div_gradient_cases[] = {
+    {"after Div in place", .in = {"2 = 1 10", "2 = 3 4", "1 = 2", "2 = 3 4"},
+     .out = {"2 = 0.5 5", "1 = -21.5"}},
+    {"in older nets", .in = {"2 = 2 2", "2 = 3 4", "2 = 1 10"},
+     .out = {"2 = 0.5 5", "2 = -1.5 -20"}},
+};
+ARITHMETIC_OP(div, "Div", DIV, "A / B.", "3 1.5 4 2", OH_CASES(div_gradient_cases));
 
 static const oh_case pow_cases[] = {
     {"an argument", "exponent=2.0", .in = {"2 = 3 4"}, .out = {"2 = 9 16"}},
@@ -201,7 +232,7 @@ static const oh_case pow_cases[] = {
 };
 BINARY_OP(pow, "Pow", POW, BOTH, "A to the power B, or to the power `exponent`.", .min_inputs = 1,
           .args = LEGACY_ARGS " exponent", .gradient = "PowGradient(G0 I0 I1) -> D0 D1");
-GRADIENT_OP(pow, "Pow", POW);
+GRADIENT_OP(pow, "Pow", POW, OH_NO_CASES);
 
 static const oh_case prelu_cases[] = {
     {"by channel", .in = {"1x2x2 = -1 2 -3 4", "2 = 0.5 2"}, .out = {"1x2x2 = -0.5 2 -6 4"}},
@@ -210,7 +241,7 @@ static const oh_case prelu_cases[] = {
 };
 BINARY_OP(prelu, "PRelu", PRELU, BOTH, "X, or a learnt slope times X below 0.", .min_inputs = 2,
           .gradient = "PReluGradient(_ G0 I0 I1) -> D0 D1");
-GRADIENT_OP(prelu, "PRelu", PRELU);
+GRADIENT_OP(prelu, "PRelu", PRELU, OH_NO_CASES);
 
 static const oh_case mod_cases[] = {
     {"the divisor's sign", .in = {"2:int64 = -7 7", "1:int64 = 3"}, .out = {"2:int64 = 2 1"}},

@@ -12,5 +12,5 @@ void oh_run_binary_gradient(oh_call *c, binary_function function, const oh_tenso
                             const oh_tensor *q, bool by_q, const oh_tensor *dy, double factor,
                             const oh_tensor *d);
 /* Sets `q` to input `second`, in a shape that broadcasts against input `first` by NumPy's rule,
- * whichever rule the node uses. */
-oh_status oh_align_operand(oh_call *c, int first, int second, oh_tensor *q);
+ * even where the node uses Caffe2's older one. */
+oh_status oh_align_operand(oh_call *c, int first, int second, bool older_rule, oh_tensor *q);

@@ -5,7 +5,7 @@
 /* clang-format off */
 typedef enum {
     BINARY_ADD, BINARY_SUB, BINARY_MUL, BINARY_DIV, BINARY_POW, BINARY_PRELU, BINARY_MOD,
-    BINARY_FMOD, BINARY_MAX, BINARY_MIN, BINARY_AND, BINARY_OR, BINARY_XOR,
+    BINARY_FMOD, BINARY_MAX, BINARY_MIN, BINARY_QUOTIENT, BINARY_AND, BINARY_OR, BINARY_XOR,
     /* From here on the result is bool. */
     BINARY_EQUAL, BINARY_UNEQUAL, BINARY_LESS, BINARY_AT_MOST, BINARY_GREATER, BINARY_AT_LEAST,
 } binary_function;
@@ -75,13 +75,14 @@ OH_KERNEL(add_floats, 3, const float *p, *q; float *y;) {
     a.y[i] = a.p[i] + a.q[i];
 }
 
-/* For the maximum and minimum, `q` is the result. */
+/* For the maximum and minimum, `q` is the result; for the quotient, `p` is. */
 OH_SHARED double binary_slope(binary_function function, bool by_q, double p, double q) {
     switch (function) {
     case BINARY_ADD: return 1;
     case BINARY_SUB: return by_q ? -1 : 1;
     case BINARY_MUL: return by_q ? p : q;
     case BINARY_DIV: return by_q ? -p / (q * q) : 1 / q;
+    case BINARY_QUOTIENT: return by_q ? -p / q : 1 / q;
     case BINARY_POW: return by_q ? (p > 0 ? pow(p, q) * log(p) : 0) : q * pow(p, q - 1);
     case BINARY_PRELU: return p > 0 ? !by_q : by_q ? p : q;
     default: return p == q;

@@ -1,7 +1,7 @@
 /* Operators that combine any number of tensors, choose between two, or undo a broadcast. */
 #include "ops/math/binary.h"
 
-enum { MEAN = -1 }; /* a variant beside those of binary_function */
+enum { MEAN = -1, OLDER_RULE = -2 }; /* variants beside those of binary_function */
 
 static oh_status broadcast_inputs(oh_call *c, int first, oh_shape *shape) {
     *shape = OH_SCALAR;
@@ -113,7 +113,7 @@ GRADIENT_OP(mean, "Mean", 1, mean);
 
 static oh_status sum_to_plan(oh_call *c) {
     oh_tensor *like = oh_plan_state(c, sizeof *like);
-    OH_TRY(oh_align_operand(c, 0, 1, like));
+    OH_TRY(oh_align_operand(c, 0, 1, oh_variant(c) == OLDER_RULE, like));
     oh_shape shape = c->in[0].shape;
     OH_TRY(oh_broadcast_into(c, &shape, &like->shape));
     OH_TRY(oh_expect_shape(c, 0, "the tensor to sum", shape));
@@ -124,12 +124,6 @@ static oh_status sum_to_plan(oh_call *c) {
 
 static void sum_to_run(oh_call *c) {
     sum_into(c, &((const oh_tensor *)c->state)->shape, 1, &c->out[0]);
-}
-
-/* The older rule is the only one that SumReduceLike knows, with or without the argument. */
-static oh_status sum_reduce_like_plan(oh_call *c) {
-    const bool unmarked = oh_node_arg(c->node, "axis") && !oh_node_int(c->node, "broadcast", 0);
-    return unmarked ? oh_plan_fail(c, "with axis it needs broadcast=1") : sum_to_plan(c);
 }
 
 static const oh_case sum_to_cases[] = {
@@ -148,6 +142,11 @@ const oh_op oh_op_sum_to_shape = {
     OH_CASES(sum_to_cases),
 };
 
+static const oh_case sum_reduce_like_cases[] = {
+    {"columns", .in = {"2x2 = 1 2 3 4", "2"}, .out = {"2 = 4 6"}},
+    {"rows, by axis alone", "axis=0", .in = {"2x2 = 1 2 3 4", "2"}, .out = {"2 = 3 7"}},
+};
+
 const oh_op oh_op_sum_reduce_like = {
     .name = "SumReduceLike",
     .doc = "Sums A down to the shape of B.",
@@ -155,16 +154,25 @@ const oh_op oh_op_sum_reduce_like = {
     OH_INPUTS(2, 2),
     OH_OUTPUTS(1, 1),
     .args = "broadcast axis axis_str",
-    .plan = sum_reduce_like_plan,
+    .variant = OLDER_RULE,
+    .plan = sum_to_plan,
     .run = sum_to_run,
-    OH_CASES(sum_to_cases),
+    OH_CASES(sum_reduce_like_cases),
 };
 
+static oh_shape condition_shape(const oh_call *c) {
+    oh_shape shape = c->in[0].shape;
+    while (oh_node_int(c->node, "broadcast_on_rows", 0) && shape.rank < c->in[1].shape.rank)
+        shape.dim[shape.rank++] = 1;
+    return shape;
+}
+
 static oh_status where_plan(oh_call *c) {
+    const oh_shape condition = condition_shape(c);
     oh_shape shape;
     OH_TRY(oh_expect_dtype(c, 0, "the condition", OH_BOOL));
     OH_TRY(broadcast_inputs(c, 1, &shape));
-    OH_TRY(oh_broadcast_into(c, &shape, &c->in[0].shape));
+    OH_TRY(oh_broadcast_into(c, &shape, &condition));
     oh_plan_output(c, 0, c->in[1].dtype, shape);
     return OH_OK;
 }
@@ -172,9 +180,10 @@ static oh_status where_plan(oh_call *c) {
 static void where_run(oh_call *c) {
     const bool swapped = oh_node_int(c->node, "where_false", 0);
     const oh_tensor *p = &c->in[1 + swapped], *q = &c->in[2 - swapped], *y = &c->out[0];
+    const oh_shape condition = condition_shape(c);
     OH_LAUNCH(c, where, oh_tensor_count(y), .condition = c->in[0].data, .p = p->data, .q = q->data,
               .y = y->data, .dtype = y->dtype, .item_bytes = oh_dtype_bytes(y->dtype),
-              .walk = oh_walk_over(&y->shape, OH_ALL_AXES, &p->shape, &q->shape, &c->in[0].shape));
+              .walk = oh_walk_over(&y->shape, OH_ALL_AXES, &p->shape, &q->shape, &condition));
 }
 
 static oh_status derive_where(oh_grad *g) {
@@ -183,6 +192,8 @@ static oh_status derive_where(oh_grad *g) {
         oh_node *node =
             oh_grad_emit(g, side ? "!WhereGradient(I0 G0) -> T1" : "!WhereGradient(I0 G0) -> T0");
         oh_node_set_int(g->graph, node, "where_false", side);
+        oh_node_set_int(g->graph, node, "broadcast_on_rows",
+                        oh_node_int(g->node, "broadcast_on_rows", 0));
         oh_grad_sum_to(g, 1 + side, node->outputs[0]);
     }
     return OH_OK;
@@ -191,6 +202,8 @@ static oh_status derive_where(oh_grad *g) {
 static const oh_case where_cases[] = {
     {"broadcast", .in = {"2x1:bool = 1 0", "2 = 1 2", "scalar = 9"}, .out = {"2x2 = 1 2 9 9"},
      .opset = 16},
+    {"whole rows", "broadcast_on_rows=1", .in = {"2:bool = 0 1", "2x2 = 1 2 3 4", "2x2 = 5 6 7 8"},
+     .out = {"2x2 = 5 6 3 4"}},
 };
 
 const oh_op oh_op_where = {
@@ -199,6 +212,7 @@ const oh_op oh_op_where = {
     .dialects = OH_IN_BOTH,
     OH_INPUTS(3, 3),
     OH_OUTPUTS(1, 1),
+    .args = "broadcast_on_rows",
     .plan = where_plan,
     .run = where_run,
     .derive = derive_where,
@@ -211,7 +225,7 @@ const oh_op oh_op_where_gradient = {
     .dialects = OH_IN_BOTH,
     OH_INPUTS(2, 2),
     OH_OUTPUTS(1, 1),
-    .args = "where_false",
+    .args = "where_false broadcast_on_rows",
     .plan = where_plan,
     .run = where_run,
 };

@@ -17,6 +17,7 @@ static oh_status plan_batched(oh_call *c, int first, oh_product *p, oh_shape *y)
     *y = p->batch;
     if (a->rank > 1) y->dim[y->rank++] = p->m;
     if (b->rank > 1) y->dim[y->rank++] = p->n;
+    if (!y->rank && !oh_is_onnx(c)) *y = OH_SHAPE(1);
     return OH_OK;
 }
 
@@ -114,6 +115,7 @@ PRODUCT_OP(caffe2_mat_mul, "MatMul", CAFFE2, 3, "trans_a trans_b axis_a axis_b",
 
 static const oh_case batch_mat_mul_cases[] = {
     {"two products", .in = {"2x1x2 = 1 2 3 4", "2x2x1 = 1 1 2 0"}, .out = {"2x1x1 = 3 6"}},
+    {"vectors", .in = {"2 = 1 2", "2 = 3 4"}, .out = {"1 = 11"}},
     {"transposed", "trans_a=1 trans_b=1", .vary = "b=1..3 m=1..3 n=1..3 k=1..4",
      .in = {"$bx$kx$m", "$bx$nx$k"}, .out = {"$bx$mx$n"}},
 };

@@ -10,13 +10,18 @@ typedef struct {
     reduce_function function;
     unsigned axes;
     oh_shape full, kept, result; /* `kept` has ones where `result` may have no axis */
+    int lengths;                 /* the input that shortens each sum, or OH_NO_INPUT */
 } reduction;
+
+static bool at_an_end(const oh_call *c) {
+    return (oh_variant(c) & ~FUNCTIONS) == BACK || (oh_variant(c) & ~FUNCTIONS) == FRONT;
+}
 
 static oh_status find_axes(oh_call *c, int axes_input, int rank, unsigned *axes) {
     const int naming = oh_variant(c) & ~FUNCTIONS;
     const int64_t count = oh_node_int(c->node, "num_reduce_dim", 1);
     oh_int_list list = {0};
-    if (naming == BACK || naming == FRONT) {
+    if (at_an_end(c)) {
         if (count < 0 || count > rank)
             return oh_plan_fail(c, "num_reduce_dim must be 0 to %d, the input's rank", rank);
         *axes = ((1u << count) - 1) << (naming == BACK ? rank - count : 0);
@@ -33,11 +38,12 @@ static oh_status find_axes(oh_call *c, int axes_input, int rank, unsigned *axes)
     return OH_OK;
 }
 
-static oh_status plan_reduction(oh_call *c, int input, int axes_input) {
+static oh_status plan_reduction(oh_call *c, oh_shape full, int axes_input) {
     reduction *r = oh_plan_state(c, sizeof *r);
     const int naming = oh_variant(c) & ~FUNCTIONS;
     r->function = oh_node_int(c->node, "average", 0) ? REDUCE_MEAN : oh_variant(c) & FUNCTIONS;
-    r->full = r->kept = c->in[input].shape;
+    r->full = r->kept = full;
+    r->lengths = OH_NO_INPUT;
     OH_TRY(find_axes(c, axes_input, r->full.rank, &r->axes));
     const bool keeps = (naming == LISTED || naming == ONE) && oh_node_int(c->node, "keepdims", 1);
     for (int axis = 0; axis < r->full.rank; axis++) {
@@ -51,8 +57,23 @@ static math_walk walk_of(const reduction *r, bool summed) {
     return oh_walk_over(&r->full, summed ? r->axes : ~r->axes, &r->full, NULL, NULL);
 }
 
+/* The lengths are the last input, if there are more than `others`. */
+static oh_status plan_lengths(oh_call *c, int others) {
+    reduction *r = c->state;
+    if (!at_an_end(c) || c->in_count <= others || !oh_is_set(&c->in[c->in_count - 1])) return OH_OK;
+    r->lengths = c->in_count - 1;
+    OH_TRY(oh_expect_dtype(c, r->lengths, "the lengths", OH_I32));
+    return oh_expect_count(c, r->lengths, "the lengths", oh_shape_count(&r->result));
+}
+
+static const int32_t *lengths_of(const oh_call *c) {
+    const reduction *r = c->state;
+    return r->lengths == OH_NO_INPUT ? NULL : c->in[r->lengths].data;
+}
+
 static oh_status reduce_plan(oh_call *c) {
-    OH_TRY(plan_reduction(c, 0, 1));
+    OH_TRY(plan_reduction(c, c->in[0].shape, 1));
+    OH_TRY(plan_lengths(c, 1));
     const reduction *r = c->state;
     const bool position = r->function >= REDUCE_ARG_MAX;
     if (position && !oh_tensor_count(&c->in[0]) && oh_shape_count(&r->result))
@@ -71,8 +92,8 @@ static void reduce_run(oh_call *c) {
             .last = oh_node_int(c->node, "select_last_index", 0), .kept = kept, .summed = summed);
     else
         OH_LAUNCH_COSTLY(c, reduce, kept.count, 4 * summed.count + 1, .x = c->in[0].data,
-                         .y = c->out[0].data, .dtype = c->in[0].dtype, .function = r->function,
-                         .kept = kept, .summed = summed);
+                         .lengths = lengths_of(c), .y = c->out[0].data, .dtype = c->in[0].dtype,
+                         .function = r->function, .kept = kept, .summed = summed);
 }
 
 /* Inputs are dY, X, Y and the axes, except that SumElementsGradient has X first. */
@@ -80,33 +101,52 @@ static int dy_input(const oh_call *c) {
     return (oh_variant(c) & ~FUNCTIONS) == EVERY;
 }
 
+/* Only these can do without the values of X and Y. */
+static bool is_linear(const oh_call *c) {
+    return (oh_variant(c) & FUNCTIONS) <= REDUCE_MEAN;
+}
+
+/* Older nets have the shape of X in its place. */
+static oh_status read_full_shape(oh_call *c, int x, oh_shape *shape) {
+    *shape = c->in[x].shape;
+    if (at_an_end(c) && is_linear(c) && c->in[x].dtype == OH_I64 && shape->rank == 1)
+        return oh_known_ints(c, x, "the shape", shape->dim, OH_MAX_RANK, &shape->rank);
+    return oh_expect_dtype(c, dy_input(c), "the gradient", c->in[x].dtype);
+}
+
 static oh_status gradient_plan(oh_call *c) {
-    const int dy = dy_input(c), x = !dy;
-    OH_TRY(plan_reduction(c, x, 3));
+    const int dy = dy_input(c);
+    oh_shape full;
+    OH_TRY(read_full_shape(c, !dy, &full));
+    OH_TRY(plan_reduction(c, full, 3));
+    OH_TRY(plan_lengths(c, is_linear(c) ? 2 : 3));
     const reduction *r = c->state;
     OH_TRY(oh_expect_count(c, dy, "the gradient", oh_shape_count(&r->result)));
-    OH_TRY(oh_expect_dtype(c, dy, "the gradient", c->in[x].dtype));
-    if (oh_is_set(&c->in[2]) || r->function > REDUCE_MEAN) {
+    if (!is_linear(c)) {
         OH_TRY(oh_expect_count(c, 2, "the result", oh_shape_count(&r->result)));
-        OH_TRY(oh_expect_dtype(c, 2, "the result", c->in[x].dtype));
+        OH_TRY(oh_expect_dtype(c, 2, "the result", c->in[dy].dtype));
     }
-    oh_plan_like(c, 0, x);
+    oh_plan_output(c, 0, c->in[dy].dtype, full);
     return OH_OK;
 }
 
 static void gradient_run(oh_call *c) {
     const reduction *r = c->state;
-    OH_LAUNCH(c, reduce_gradient, oh_tensor_count(&c->out[0]), .x = c->in[!dy_input(c)].data,
-              .y = c->in[2].data, .dy = c->in[dy_input(c)].data, .dx = c->out[0].data,
-              .dtype = c->out[0].dtype, .function = r->function, .summed = walk_of(r, true).count,
-              .walk = oh_walk_over(&r->full, OH_ALL_AXES, &r->kept, NULL, NULL));
+    oh_shape summed = r->full;
+    for (int axis = 0; axis < summed.rank; axis++)
+        if (!(r->axes >> axis & 1)) summed.dim[axis] = 1;
+    OH_LAUNCH(c, reduce_gradient, oh_tensor_count(&c->out[0]),
+              .x = is_linear(c) ? NULL : c->in[1].data, .y = is_linear(c) ? NULL : c->in[2].data,
+              .dy = c->in[dy_input(c)].data, .lengths = lengths_of(c), .dx = c->out[0].data,
+              .dtype = c->out[0].dtype, .function = r->function, .summed = oh_shape_count(&summed),
+              .walk = oh_walk_over(&r->full, OH_ALL_AXES, &r->kept, &summed, NULL));
 }
 
 #define FORWARD_OP(id, type, kind, dialect, arguments, recipe, sentence)                           \
     const oh_op oh_op_##id = {.name = type,                                                        \
                               .doc = sentence,                                                     \
                               .dialects = OH_IN_##dialect,                                         \
-                              OH_INPUTS(1, ((kind) & ~FUNCTIONS) == LISTED ? 2 : 1),               \
+                              OH_INPUTS(1, (int)(kind) < EVERY ? 2 : 1),                           \
                               OH_OUTPUTS(1, 1),                                                    \
                               .args = arguments,                                                   \
                               .variant = kind,                                                     \
@@ -114,7 +154,7 @@ static void gradient_run(oh_call *c) {
                               .run = reduce_run,                                                   \
                               .gradient = recipe,                                                  \
                               OH_CASES(id##_cases)}
-#define REDUCE_OP(id, type, kind, dialect, arguments, reads, sentence)                             \
+#define REDUCE_OP(id, type, kind, dialect, arguments, reads, sentence, ...)                        \
     FORWARD_OP(id, type, kind, dialect, arguments, type "Gradient(" reads ") -> D0", sentence);    \
     const oh_op oh_op_##id##_gradient = {.name = type "Gradient",                                  \
                                          .doc = "The gradient of " type ".",                       \
@@ -124,7 +164,8 @@ static void gradient_run(oh_call *c) {
                                          .args = arguments,                                        \
                                          .variant = kind,                                          \
                                          .plan = gradient_plan,                                    \
-                                         .run = gradient_run}
+                                         .run = gradient_run,                                      \
+                                         __VA_ARGS__}
 #define SHAPE_ALONE "G0 S0 _ I1"
 #define VALUES "G0 I0 O0 I1"
 #define LISTED_OP(id, type, function, reads, what, result)                                         \
@@ -134,11 +175,12 @@ static void gradient_run(oh_call *c) {
          .out = {"2x1x1 = " result}, .opset = 18}};                                                \
     REDUCE_OP(id, type, REDUCE_##function, BOTH,                                                   \
               "axes keepdims noop_with_empty_axes allow_broadcast_fastpath", reads,                \
-              what " along the given axes.")
-#define END_OP(id, type, kind, reads, sentence, result)                                            \
+              what " along the given axes.", OH_NO_CASES)
+#define END_OP(id, type, kind, reads, sentence, result, shortened, ...)                            \
     static const oh_case id##_cases[] = {                                                          \
-        {"one axis", .in = {"2x2 = 3 4 1 2"}, .out = {"2 = " result}}};                            \
-    REDUCE_OP(id, type, kind, CAFFE2, "num_reduce_dim", reads, sentence)
+        {"one axis", .in = {"2x2 = 3 4 1 2"}, .out = {"2 = " result}},                             \
+        {"with lengths", .in = {"2x2 = 3 4 1 2", "2:int32 = 1 2"}, .out = {"2 = " shortened}}};    \
+    REDUCE_OP(id, type, kind, CAFFE2, "num_reduce_dim", reads, sentence, __VA_ARGS__)
 
 LISTED_OP(reduce_sum, "ReduceSum", SUM, SHAPE_ALONE, "The sum", "7 3");
 LISTED_OP(reduce_mean, "ReduceMean", MEAN, SHAPE_ALONE, "The mean", "3.5 1.5");
@@ -152,25 +194,29 @@ LISTED_OP(reduce_log_sum_exp, "ReduceLogSumExp", LOG_SUM_EXP, VALUES, "log(sum(e
           "4.313262 2.313262");
 LISTED_OP(reduce_sum_square, "ReduceSumSquare", SUM_SQUARE, VALUES, "The sum of squares", "25 5");
 
+static const oh_case older_gradient_cases[] = {
+    {"from the shape of X", .in = {"2 = 2 6", "2:int64 = 2 2"}, .out = {"2x2 = 1 1 3 3"}},
+};
+
 END_OP(reduce_back_sum, "ReduceBackSum", REDUCE_SUM + BACK, SHAPE_ALONE,
-       "The sum along the last axes.", "7 3");
+       "The sum along the last axes.", "7 3", "3 3", OH_NO_CASES);
 END_OP(reduce_back_mean, "ReduceBackMean", REDUCE_MEAN + BACK, SHAPE_ALONE,
-       "The mean along the last axes.", "3.5 1.5");
+       "The mean along the last axes.", "3.5 1.5", "3 1.5", OH_CASES(older_gradient_cases));
 END_OP(reduce_back_max, "ReduceBackMax", REDUCE_MAX + BACK, VALUES,
-       "The maximum along the last axes.", "4 2");
+       "The maximum along the last axes.", "4 2", "3 2", OH_NO_CASES);
 END_OP(reduce_front_sum, "ReduceFrontSum", REDUCE_SUM + FRONT, SHAPE_ALONE,
-       "The sum along the first axes.", "4 6");
+       "The sum along the first axes.", "4 6", "3 6", OH_NO_CASES);
 END_OP(reduce_front_mean, "ReduceFrontMean", REDUCE_MEAN + FRONT, SHAPE_ALONE,
-       "The mean along the first axes.", "2 3");
+       "The mean along the first axes.", "2 3", "3 3", OH_NO_CASES);
 END_OP(reduce_front_max, "ReduceFrontMax", REDUCE_MAX + FRONT, VALUES,
-       "The maximum along the first axes.", "3 4");
+       "The maximum along the first axes.", "3 4", "3 4", OH_NO_CASES);
 
 static const oh_case sum_elements_cases[] = {
     {"sum", .in = {"2x2 = 3 4 1 2"}, .out = {"scalar = 10"}},
     {"average", "average=1", .in = {"2x2 = 3 4 1 2"}, .out = {"scalar = 2.5"}},
 };
 REDUCE_OP(sum_elements, "SumElements", REDUCE_SUM + EVERY, CAFFE2, "average", "S0 G0",
-          "The sum or mean of all elements.");
+          "The sum or mean of all elements.", OH_NO_CASES);
 
 static const oh_case arg_max_cases[] = {
     {"first of a tie", .in = {"1x3 = 5 1 5"}, .out = {"1x1:int64 = 0"}},
@@ -186,7 +232,7 @@ FORWARD_OP(arg_min, "ArgMin", REDUCE_ARG_MIN + ONE, BOTH, "axis keepdims select_
            OH_NO_GRADIENT, "Where the minimum is along an axis.");
 
 static oh_status cum_sum_plan(oh_call *c) {
-    OH_TRY(plan_reduction(c, 0, 1));
+    OH_TRY(plan_reduction(c, c->in[0].shape, 1));
     return oh_plan_like_input(c);
 }
 

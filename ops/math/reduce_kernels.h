@@ -23,17 +23,23 @@ OH_SHARED double reduce_step(reduce_function function, double total, double x) {
     }
 }
 
+/* How many of its `count` elements result `at` takes. `lengths` may be absent. */
+OH_SHARED int64_t reduce_length(const int32_t *lengths, int64_t at, int64_t count) {
+    return lengths && lengths[at] < count ? lengths[at] : count;
+}
+
 /* One item for each result. */
-OH_KERNEL(reduce, 2, const void *x; void *y; oh_dtype dtype; reduce_function function;
+OH_KERNEL(reduce, 3, const void *x; const int32_t *lengths; void *y; oh_dtype dtype; reduce_function function;
           math_walk kept, summed;) {
     const math_offsets start = math_walk_at(&a.kept, i);
+    const int64_t count = reduce_length(a.lengths, i, a.summed.count);
     double total = a.function == REDUCE_PROD;
     if (a.function == REDUCE_MAX || a.function == REDUCE_LOG_SUM_EXP) total = -INFINITY;
     if (a.function == REDUCE_MIN) total = INFINITY;
-    for (int64_t j = 0; j < a.summed.count; j++)
+    for (int64_t j = 0; j < count; j++)
         total = reduce_step(a.function, total,
                             oh_load(a.x, a.dtype, math_walk_to(&a.summed, j, start).at[0]));
-    if (a.function == REDUCE_MEAN) total /= (double)a.summed.count;
+    if (a.function == REDUCE_MEAN) total /= (double)count;
     if (a.function == REDUCE_L2) total = sqrt(total);
     if (a.function == REDUCE_LOG_SUM) total = log(total);
     oh_store(a.y, a.dtype, i, a.dtype == OH_BOOL ? total > 0 : total);
@@ -64,13 +70,14 @@ OH_SHARED double reduce_slope(reduce_function function, double x, double y, int6
     }
 }
 
-/* One item for each element of x; the walk gives its place in y. */
-OH_KERNEL(reduce_gradient, 4, const void *x, *y, *dy; void *dx; oh_dtype dtype;
+/* One item for each element of x; the walk gives its place in y, and among those summed. */
+OH_KERNEL(reduce_gradient, 5, const void *x, *y, *dy; const int32_t *lengths; void *dx; oh_dtype dtype;
           reduce_function function; int64_t summed; math_walk walk;) {
-    const int64_t at = math_walk_at(&a.walk, i).at[0];
+    const math_offsets o = math_walk_at(&a.walk, i);
+    const int64_t at = o.at[0], count = reduce_length(a.lengths, at, a.summed);
     const double slope = reduce_slope(a.function, a.x ? oh_load(a.x, a.dtype, i) : 0,
-                                      a.y ? oh_load(a.y, a.dtype, at) : 0, a.summed);
-    oh_store(a.dx, a.dtype, i, slope * oh_load(a.dy, a.dtype, at));
+                                      a.y ? oh_load(a.y, a.dtype, at) : 0, count);
+    oh_store(a.dx, a.dtype, i, o.at[1] < count ? slope * oh_load(a.dy, a.dtype, at) : 0);
 }
 
 OH_KERNEL(running_sum, 2, const void *x; void *y; oh_dtype dtype; bool exclusive, reverse;

@@ -3,16 +3,23 @@
 #include "harness/op/plan.h"
 #include "ops/math/unary_kernels.h"
 
+/* A variant is a unary_function; with this, a gradient operator takes dY before what was saved. */
+enum { DY_FIRST = 1 << 8 };
+
+static unary_function function_of(const oh_call *c) {
+    return oh_variant(c) & ~DY_FIRST;
+}
+
 static unary_rule rule_from(const oh_call *c, const char *first, float first_default,
                             const char *second, float second_default) {
-    return (unary_rule){oh_variant(c), oh_node_float(c->node, first, first_default),
+    return (unary_rule){function_of(c), oh_node_float(c->node, first, first_default),
                         oh_node_float(c->node, second, second_default)};
 }
 
 static unary_rule rule_of(const oh_call *c) {
     const bool tanh_form = oh_equal(oh_node_string(c->node, "approximate", "none"), "tanh") ||
                            oh_node_int(c->node, "fast_gelu", 0);
-    switch (oh_variant(c)) {
+    switch (function_of(c)) {
     case UNARY_GELU: return (unary_rule){tanh_form ? UNARY_GELU_TANH : UNARY_GELU};
     case UNARY_HARD_SIGMOID: return rule_from(c, "alpha", 0.2f, "beta", 0.5f);
     case UNARY_IS_INF: return rule_from(c, "detect_negative", 1, "detect_positive", 1);
@@ -41,9 +48,18 @@ static void unary_run(oh_call *c) {
                      .rule = rule_of(c));
 }
 
+static oh_status unary_gradient_plan(oh_call *c) {
+    OH_TRY(oh_expect_float(c, 0, "each input"));
+    OH_TRY(oh_expect_dtype(c, 1, "each input", c->in[0].dtype));
+    OH_TRY(oh_expect_count(c, 1, "each input", oh_tensor_count(&c->in[0])));
+    oh_plan_like(c, 0, (oh_variant(c) & DY_FIRST) != 0);
+    return OH_OK;
+}
+
 static void unary_gradient_run(oh_call *c) {
-    OH_LAUNCH_COSTLY(c, unary_gradient, oh_tensor_count(&c->out[0]), 8, .saved = c->in[0].data,
-                     .dy = c->in[1].data, .dx = c->out[0].data, .dtype = c->out[0].dtype,
+    const int saved = (oh_variant(c) & DY_FIRST) != 0;
+    OH_LAUNCH_COSTLY(c, unary_gradient, oh_tensor_count(&c->out[0]), 8, .saved = c->in[saved].data,
+                     .dy = c->in[!saved].data, .dx = c->out[0].data, .dtype = c->out[0].dtype,
                      .rule = rule_of(c));
 }
 
@@ -63,20 +79,33 @@ static void unary_gradient_run(oh_call *c) {
                               .gradient = recipe,                                                  \
                               OH_CASES(id##_cases)}
 
-/* The gradient reads `saved`: "I0" or "O0", as PyTorch and Caffe2 do. */
-#define SMOOTH_OP(id, type, function, dialect, arguments, saved, sentence, x, y)                   \
-    UNARY_OP(id, type, function, dialect, arguments, type "Gradient(" saved " G0) -> D0",          \
-             sentence, .in = {"2 = " x}, .out = {"2 = " y});                                       \
+#define GRADIENT_OP(id, type, kind, dialect, arguments, ...)                                       \
     const oh_op oh_op_##id##_gradient = {.name = type "Gradient",                                  \
                                          .doc = "The gradient of " type ".",                       \
                                          .dialects = OH_IN_##dialect,                              \
                                          OH_INPUTS(2, 2),                                          \
                                          OH_OUTPUTS(1, 1),                                         \
                                          .args = arguments,                                        \
-                                         .in_place = "1:0",                                        \
-                                         .variant = UNARY_##function,                              \
-                                         .plan = unary_plan,                                       \
-                                         .run = unary_gradient_run}
+                                         .variant = kind,                                          \
+                                         .plan = unary_gradient_plan,                              \
+                                         .run = unary_gradient_run,                                \
+                                         __VA_ARGS__}
+
+/* The gradient reads `saved`: "I0" or "O0", as PyTorch and Caffe2 do. */
+#define SMOOTH_OP(id, type, function, dialect, arguments, saved, sentence, x, y)                   \
+    UNARY_OP(id, type, function, dialect, arguments, type "Gradient(" saved " G0) -> D0",          \
+             sentence, .in = {"2 = " x}, .out = {"2 = " y});                                       \
+    GRADIENT_OP(id, type, UNARY_##function, dialect, arguments, .in_place = "1:0")
+
+/* The same in Caffe2's other order. Differences cannot tell the two apart, so the gradient has a
+ * case of its own: `dx` where dY is 3 and what was saved is 2. */
+#define DY_FIRST_OP(id, type, function, arguments, saved, sentence, x, y, dx)                      \
+    UNARY_OP(id, type, function, BOTH, arguments, type "Gradient(G0 " saved ") -> D0", sentence,   \
+             .in = {"2 = " x}, .out = {"2 = " y});                                                 \
+    static const oh_case id##_gradient_cases[] = {                                                 \
+        {"dY comes first", .in = {"1 = 3", "1 = 2"}, .out = {"1 = " dx}}};                         \
+    GRADIENT_OP(id, type, UNARY_##function | DY_FIRST, BOTH, arguments, .in_place = "0:0",         \
+                OH_CASES(id##_gradient_cases))
 
 #include "ops/math/unary.inc"
 

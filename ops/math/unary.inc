@@ -17,16 +17,16 @@ SMOOTH_OP(celu, "Celu", CELU, ONNX, "alpha", "O0", "X, or alpha (exp(X / alpha) 
           "-0.5 2", "-0.3934693 2");
 SMOOTH_OP(cos, "Cos", COS, BOTH, "", "I0", "The cosine.",
           "-0.5 2", "0.8775826 -0.4161468");
-SMOOTH_OP(cosh, "Cosh", COSH, BOTH, "", "I0", "The hyperbolic cosine.",
-          "-0.5 2", "1.127626 3.762196");
+DY_FIRST_OP(cosh, "Cosh", COSH, "", "I0", "The hyperbolic cosine.",
+            "-0.5 2", "1.127626 3.762196", "10.88058");
 SMOOTH_OP(elu, "Elu", ELU, BOTH, "alpha", "O0", "X, or alpha (exp(X) - 1) below 0.",
           "-0.5 2", "-0.3934693 2");
 SMOOTH_OP(erf, "Erf", ERF, BOTH, "", "I0", "The error function.",
           "-0.5 2", "-0.5204999 0.9953223");
 SMOOTH_OP(exp, "Exp", EXP, BOTH, "", "O0", "e to the power X.",
           "-0.5 2", "0.6065307 7.389056");
-SMOOTH_OP(gelu, "Gelu", GELU, BOTH, "approximate fast_gelu", "I0", "X times the normal distribution up to X.",
-          "-0.5 2", "-0.1542688 1.9545");
+DY_FIRST_OP(gelu, "Gelu", GELU, "approximate fast_gelu", "I0", "X times the normal distribution up to X.",
+            "-0.5 2", "-0.1542688 1.9545", "3.255695");
 SMOOTH_OP(hard_sigmoid, "HardSigmoid", HARD_SIGMOID, ONNX, "alpha beta", "I0", "alpha X + beta, kept in 0..1.",
           "-0.5 2", "0.4 0.9");
 SMOOTH_OP(hard_swish, "HardSwish", HARD_SWISH, ONNX, "", "I0", "X times (X / 6 + 1/2, kept in 0..1).",
@@ -39,8 +39,8 @@ SMOOTH_OP(mish, "Mish", MISH, ONNX, "", "I0", "X tanh(softplus(X)).",
           "-0.5 2", "-0.2207438 1.943959");
 SMOOTH_OP(reciprocal, "Reciprocal", RECIPROCAL, BOTH, "", "O0", "1 / X.",
           "-0.5 2", "-2 0.5");
-SMOOTH_OP(rsqrt, "Rsqrt", RSQRT, BOTH, "", "O0", "1 / sqrt(X).",
-          "1.5 3", "0.8164966 0.5773503");
+DY_FIRST_OP(rsqrt, "Rsqrt", RSQRT, "", "O0", "1 / sqrt(X).",
+            "1.5 3", "0.8164966 0.5773503", "-12");
 SMOOTH_OP(selu, "Selu", SELU, BOTH, "alpha gamma scale", "O0", "A scaled Elu.",
           "-0.5 2", "-0.6917582 2.101402");
 SMOOTH_OP(shrink, "Shrink", SHRINK, ONNX, "lambd bias", "I0", "0 near 0; else X moved towards 0 by bias.",
@@ -51,8 +51,8 @@ SMOOTH_OP(silu, "Silu", SILU, ONNX, "", "I0", "X sigmoid(X), as PyTorch's one ke
           "-0.5 2", "-0.1887703 1.761594");
 SMOOTH_OP(sin, "Sin", SIN, BOTH, "", "I0", "The sine.",
           "-0.5 2", "-0.4794255 0.9092974");
-SMOOTH_OP(sinh, "Sinh", SINH, BOTH, "", "I0", "The hyperbolic sine.",
-          "-0.5 2", "-0.5210953 3.62686");
+DY_FIRST_OP(sinh, "Sinh", SINH, "", "I0", "The hyperbolic sine.",
+            "-0.5 2", "-0.5210953 3.62686", "11.28659");
 SMOOTH_OP(softplus, "Softplus", SOFTPLUS, ONNX, "", "I0", "log(1 + exp(X)).",
           "-0.5 2", "0.474077 2.126928");
 SMOOTH_OP(softsign, "Softsign", SOFTSIGN, BOTH, "", "I0", "X / (1 + |X|).",

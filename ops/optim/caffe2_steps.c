@@ -2,6 +2,7 @@
 #include "harness/op/gradient.h"
 #include "harness/op/launch.h"
 #include "harness/op/plan.h"
+#include "ops/math/binary.h"
 #include "ops/optim/step_kernels.h"
 
 /* `roles` has a letter for each input: t a tensor like the first, r a rate, i the iteration.
@@ -78,15 +79,15 @@ static oh_status adam_plan(oh_call *c) {
 static void adam_run(oh_call *c) {
     OH_LAUNCH_COSTLY(c, adam_step, oh_tensor_count(&c->in[0]), 16, c->in[0].data, c->in[1].data,
                      c->in[2].data, c->in[3].data, c->in[4].data, c->in[5].data, c->out[0].data,
-                     c->out[1].data, c->out[2].data, oh_node_float(c->node, "beta1", 0.9f),
-                     oh_node_float(c->node, "beta2", 0.999f),
+                     c->out[1].data, c->out[2].data, c->out[3].data,
+                     oh_node_float(c->node, "beta1", 0.9f), oh_node_float(c->node, "beta2", 0.999f),
                      oh_node_float(c->node, "epsilon", 1e-5f));
 }
 
 static const oh_case adam_cases[] = {
     {"the first step is the rate", "epsilon=0.0",
      .in = {"1 = 1", "1 = 0", "1 = 0", "1 = 3", "1 = -0.1", "1:int64 = 0"},
-     .out = {"1 = 0.9", "1 = 0.3", "1 = 0.009"}},
+     .out = {"1 = 0.9", "1 = 0.3", "1 = 0.009", "1 = 1"}},
 };
 
 const oh_op oh_op_adam = {
@@ -94,7 +95,7 @@ const oh_op oh_op_adam = {
     .doc = "One step of Adam; the rate is negative.",
     .dialects = OH_IN_CAFFE2,
     OH_INPUTS(6, 6),
-    OH_OUTPUTS(3, 3),
+    OH_OUTPUTS(3, 4),
     .args = "beta1 beta2 epsilon",
     .in_place = "0:0 1:1 2:2",
     .flags = OH_OP_OPTIMIZER | OH_OP_FLOAT32,
@@ -110,13 +111,17 @@ static oh_status adagrad_plan(oh_call *c) {
 
 static void adagrad_run(oh_call *c) {
     OH_LAUNCH(c, adagrad_step, oh_tensor_count(&c->in[0]), c->in[0].data, c->in[1].data,
-              c->in[2].data, c->in[3].data, c->out[0].data, c->out[1].data,
-              oh_node_float(c->node, "decay", 1), oh_node_float(c->node, "epsilon", 1e-5f));
+              c->in[2].data, c->in[3].data, c->out[0].data, c->out[1].data, c->out[2].data,
+              c->out[3].data, oh_node_float(c->node, "decay", 1),
+              oh_node_float(c->node, "epsilon", 1e-5f), oh_node_float(c->node, "weight_decay", 0));
 }
 
 static const oh_case adagrad_cases[] = {
     {"one step", "epsilon=0.0", .in = {"1 = 1", "1 = 16", "1 = 3", "1 = -0.5"},
      .out = {"1 = 0.7", "1 = 25"}},
+    {"weight decay, and every output", "epsilon=0.0 weight_decay=2.0",
+     .in = {"1 = 1", "1 = 16", "1 = 1", "1 = -0.5"},
+     .out = {"1 = 0.7", "1 = 25", "1 = -0.1", "1 = -0.3"}},
 };
 
 const oh_op oh_op_adagrad = {
@@ -124,8 +129,8 @@ const oh_op oh_op_adagrad = {
     .doc = "One step of Adagrad; the rate is negative.",
     .dialects = OH_IN_CAFFE2,
     OH_INPUTS(4, 4),
-    OH_OUTPUTS(2, 2),
-    .args = "decay epsilon",
+    OH_OUTPUTS(2, 4),
+    .args = "decay epsilon weight_decay",
     .in_place = "0:0 1:1",
     .flags = OH_OP_OPTIMIZER | OH_OP_FLOAT32,
     .state_inputs = 1 << 1 | 1 << 3,
@@ -146,26 +151,42 @@ static void weighted_sum_run(oh_call *c) {
 }
 
 static oh_status derive_weighted_sum(oh_grad *g) {
+    if (oh_node_int(g->node, "grad_on_w", 0))
+        return oh_fail(g->err, OH_INVALID,
+                       "--train cannot train the weights of a sum (grad_on_w); give the net with "
+                       "its backward pass");
     oh_node *node = oh_grad_emit(g, "WeightedSumGradient(G0 I*) -> D0");
     for (int i = 2; i < g->node->input_count; i += 2)
         oh_node_add_output(g->graph, node, oh_grad_of_input(g, i));
     return OH_OK;
 }
 
+/* The outputs are the tensors' gradients and then, with grad_on_w, the weights'. */
 static oh_status weighted_sum_gradient_plan(oh_call *c) {
-    if (c->in_count != 2 * c->out_count + 1)
-        return oh_plan_fail(c, "it needs a tensor and a weight for each output");
-    for (int i = 0; i < c->out_count; i++) {
-        OH_TRY(oh_expect_count(c, 2 * i + 2, "each weight", 1));
-        OH_TRY(oh_expect_float(c, 2 * i + 2, "each weight"));
-        oh_plan_like(c, i, 0);
+    const int pairs = c->in_count / 2,
+              outputs = oh_node_int(c->node, "grad_on_w", 0) ? 2 * pairs : pairs;
+    if (c->in_count % 2 == 0 || c->out_count != outputs)
+        return oh_plan_fail(c, "it needs dY and pairs of a tensor and a weight, and %d outputs",
+                            outputs);
+    for (int i = 0; i < c->in_count; i++) {
+        const bool weight = i && i % 2 == 0;
+        OH_TRY(oh_expect_float(c, i, "each input"));
+        OH_TRY(oh_expect_count(c, i, weight ? "each weight" : "each tensor",
+                               weight ? 1 : oh_tensor_count(&c->in[0])));
     }
-    return oh_expect_float(c, 0, "the gradient");
+    for (int i = 0; i < outputs; i++) oh_plan_like(c, i, i < pairs ? 0 : 2 * (i - pairs) + 2);
+    return OH_OK;
 }
 
 static void weighted_sum_gradient_run(oh_call *c) {
-    for (int i = c->out_count - 1; i >= 0; i--) /* output 0 may overwrite dY */
-        OH_LAUNCH(c, weighted_pair, oh_tensor_count(&c->out[i]), .p = c->in[0].data,
+    const int pairs = c->in_count / 2;
+    const oh_tensor *dy = &c->in[0], weight = {.shape = OH_SCALAR};
+    for (int i = pairs; i < c->out_count; i++) {
+        const oh_tensor x = {dy->dtype, dy->shape, c->in[2 * (i - pairs) + 1].data};
+        oh_run_binary_gradient(c, BINARY_MUL, &x, &weight, true, dy, 1, &c->out[i]);
+    }
+    for (int i = pairs - 1; i >= 0; i--) /* output 0 may overwrite dY */
+        OH_LAUNCH(c, weighted_pair, oh_tensor_count(&c->out[i]), .p = dy->data,
                   .p_weight = c->in[2 * i + 2].data, .y = c->out[i].data);
 }
 
@@ -180,6 +201,7 @@ const oh_op oh_op_weighted_sum = {
     .dialects = OH_IN_CAFFE2,
     OH_INPUTS(2, OH_MANY),
     OH_OUTPUTS(1, 1),
+    .args = "grad_on_w",
     .in_place = "0:0",
     .flags = OH_OP_FLOAT32,
     .buffer_inputs = 0xaaaaaaaa,
@@ -189,14 +211,22 @@ const oh_op oh_op_weighted_sum = {
     OH_CASES(weighted_sum_cases),
 };
 
+static const oh_case weighted_sum_gradient_cases[] = {
+    {"with the weights'", "grad_on_w=1",
+     .in = {"2 = 1 10", "2 = 1 2", "1 = 2", "2 = 3 4", "1 = -1"},
+     .out = {"2 = 2 20", "2 = -1 -10", "1 = 21", "1 = 43"}},
+};
+
 const oh_op oh_op_weighted_sum_gradient = {
     .name = "WeightedSumGradient",
     .doc = "dY times each weight.",
     .dialects = OH_IN_CAFFE2,
     OH_INPUTS(3, OH_MANY),
     OH_OUTPUTS(1, OH_MANY),
+    .args = "grad_on_w",
     .in_place = "0:0",
     .flags = OH_OP_FLOAT32,
     .plan = weighted_sum_gradient_plan,
     .run = weighted_sum_gradient_run,
+    OH_CASES(weighted_sum_gradient_cases),
 };

@@ -63,7 +63,7 @@ const oh_op oh_op_atomic_iter = {
     .run = iter_run,
 };
 
-#define POLICIES "fixed step exp inv poly linearWarmup constantWarmup"
+#define POLICIES "fixed step exp inv poly linearWarmup constantWarmup alter gate hill slope"
 
 static oh_status rate_plan(oh_call *c) {
     const char *policy = oh_node_string(c->node, "policy", "fixed");
@@ -72,6 +72,24 @@ static oh_status rate_plan(oh_call *c) {
     OH_TRY(oh_expect_dtype(c, 0, "the iteration", OH_I64));
     oh_plan_output(c, 0, OH_F32, OH_SCALAR);
     return oh_expect_count(c, 0, "the iteration", 1);
+}
+
+static double alternating_factor(const oh_node *node, double iteration) {
+    const double on = oh_node_float(node, "active_period", 1),
+                 off = oh_node_float(node, "inactive_period", 1);
+    const double phase = fmod(iteration, on + off);
+    return oh_node_int(node, "active_first", 1) ? phase < on : phase >= off;
+}
+
+/* From one multiplier to another: at once, or along a slope. */
+static double two_level_factor(const oh_node *node, bool sloped, double iteration) {
+    const double first = oh_node_float(node, "multiplier_1", !sloped),
+                 second = oh_node_float(node, "multiplier_2", !sloped);
+    const double from = oh_node_float(node, sloped ? "num_iter_1" : "num_iter", 0);
+    if (iteration < from) return first;
+    if (!sloped) return second;
+    return fmax(second, first + (second - first) * (iteration - from) /
+                                    (oh_node_float(node, "num_iter_2", 0) - from));
 }
 
 static double rate_factor(const oh_node *node, double iteration) {
@@ -85,9 +103,15 @@ static double rate_factor(const oh_node *node, double iteration) {
     if (oh_equal(policy, "inv")) return pow(1 + gamma * iteration, -power);
     if (oh_equal(policy, "poly"))
         return pow(1 - iteration / oh_node_float(node, "max_iter", 1), power);
+    if (oh_equal(policy, "alter")) return alternating_factor(node, iteration);
+    if (oh_has_word("gate slope", policy))
+        return two_level_factor(node, oh_equal(policy, "slope"), iteration);
+    if (oh_equal(policy, "hill") && iteration >= warm_up)
+        return fmax(oh_node_float(node, "end_multiplier", 0),
+                    pow(1 + gamma * (iteration - warm_up), -power));
     if (oh_equal(policy, "fixed") || iteration >= warm_up) return 1;
-    return oh_equal(policy, "linearWarmup") ? start + (1 - start) * iteration / warm_up
-                                            : oh_node_float(node, "multiplier", 0.5f);
+    return oh_equal(policy, "constantWarmup") ? oh_node_float(node, "multiplier", 0.5f)
+                                              : start + (1 - start) * iteration / warm_up;
 }
 
 static void rate_run(oh_call *c) {
@@ -101,6 +125,14 @@ static const oh_case rate_cases[] = {
      .out = {"scalar = 0.025"}},
     {"inverse", "base_lr=1.0 policy=inv gamma=1.0 power=2.0", .in = {"1:int64 = 3"},
      .out = {"scalar = 0.0625"}},
+    {"resting", "base_lr=1.0 policy=alter active_period=2 inactive_period=3", .in = {"1:int64 = 7"},
+     .out = {"scalar = 0"}},
+    {"past the gate", "base_lr=1.0 policy=gate num_iter=5 multiplier_2=0.5", .in = {"1:int64 = 5"},
+     .out = {"scalar = 0.5"}},
+    {"past the hill", "base_lr=1.0 policy=hill num_iter=5 gamma=1.0 power=2.0",
+     .in = {"1:int64 = 8"}, .out = {"scalar = 0.0625"}},
+    {"on the slope", "base_lr=1.0 policy=slope num_iter_1=2 num_iter_2=6 multiplier_1=1.0",
+     .in = {"1:int64 = 3"}, .out = {"scalar = 0.75"}},
     {"unknown policy", "policy=wild", .in = {"1:int64"}, .fails = "is not one of"},
 };
 
@@ -110,7 +142,9 @@ const oh_op oh_op_learning_rate = {
     .dialects = OH_IN_CAFFE2,
     OH_INPUTS(1, 1),
     OH_OUTPUTS(1, 1),
-    .args = "base_lr policy gamma stepsize power max_iter num_iter start_multiplier multiplier",
+    .args = "base_lr policy gamma stepsize power max_iter num_iter start_multiplier multiplier "
+            "end_multiplier multiplier_1 multiplier_2 num_iter_1 num_iter_2 active_first "
+            "active_period inactive_period",
     .flags = OH_OP_HOST_CODE | OH_OP_OPTIMIZER,
     .state_inputs = 1,
     .plan = rate_plan,

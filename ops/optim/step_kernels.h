@@ -12,23 +12,30 @@ OH_KERNEL(momentum_step, 7, const float *gradient, *moment, *rate, *weight;
     if (a.weight) a.new_weight[i] = a.weight[i] - step;
 }
 
-OH_KERNEL(adam_step, 9, const float *weight, *mean, *square, *gradient, *rate;
-          const int64_t *iteration; float *new_weight, *new_mean, *new_square;
-          float beta1, beta2, epsilon;) {
+/* `direction` may be absent. */
+OH_KERNEL(adam_step, 10, const float *weight, *mean, *square, *gradient, *rate;
+          const int64_t *iteration; float *new_weight, *new_mean, *new_square, *direction; float beta1, beta2, epsilon;) {
     const float t = (float)a.iteration[0] + 1, g = a.gradient[i];
     const float correction = sqrtf(1 - powf(a.beta2, t)) / (1 - powf(a.beta1, t));
     const float mean = a.beta1 * a.mean[i] + (1 - a.beta1) * g;
     const float square = a.beta2 * a.square[i] + (1 - a.beta2) * g * g;
     a.new_mean[i] = mean;
     a.new_square[i] = square;
-    a.new_weight[i] = a.weight[i] + a.rate[0] * correction * mean / (sqrtf(square) + a.epsilon);
+    const float direction = correction * mean / (sqrtf(square) + a.epsilon);
+    a.new_weight[i] = a.weight[i] + a.rate[0] * direction;
+    if (a.direction) a.direction[i] = direction;
 }
 
-OH_KERNEL(adagrad_step, 6, const float *weight, *square, *gradient, *rate;
-          float *new_weight, *new_square; float decay, epsilon;) {
-    const float g = a.gradient[i], square = a.decay * a.square[i] + g * g;
+/* `own_rate` and `step` may be absent. */
+OH_KERNEL(adagrad_step, 8, const float *weight, *square, *gradient, *rate;
+          float *new_weight, *new_square, *own_rate, *step; float decay, epsilon, weight_decay;) {
+    const float g = a.gradient[i] + a.weight_decay * a.weight[i];
+    const float square = a.decay * a.square[i] + g * g,
+                rate = a.rate[0] / (sqrtf(square) + a.epsilon);
     a.new_square[i] = square;
-    a.new_weight[i] = a.weight[i] + a.rate[0] * g / (sqrtf(square) + a.epsilon);
+    a.new_weight[i] = a.weight[i] + rate * g;
+    if (a.own_rate) a.own_rate[i] = rate;
+    if (a.step) a.step[i] = rate * g;
 }
 
 /* y = p * p_weight + q * q_weight. An absent weight is 1, and an absent q is 0. */

@@ -8,11 +8,12 @@ static oh_status top_k_plan(oh_call *c) {
     int64_t k = -1;
     OH_TRY(oh_plan_axis(c, oh_node_int(c->node, "axis", -1), shape.rank, axis));
     OH_TRY(oh_read_int(c, 1, "k", &k));
-    if (k < 0 || k > shape.dim[*axis])
+    if (k < 0 || (oh_is_onnx(c) && k > shape.dim[*axis]))
         return oh_plan_fail(c, "k must be from 0 to %" PRId64, shape.dim[*axis]);
     shape.dim[*axis] = k;
     oh_plan_output(c, 0, c->in[0].dtype, shape);
     oh_plan_output(c, 1, OH_I64, shape);
+    oh_plan_output(c, 2, OH_I64, OH_SHAPE(oh_shape_count(&shape)));
     return oh_wants_output(c, 0) && oh_wants_output(c, 1)
                ? OH_OK
                : oh_plan_fail(c, "it needs both outputs");
@@ -22,21 +23,37 @@ static void top_k_run(oh_call *c) {
     const oh_tensor *x = &c->in[0];
     const int axis = *(int *)c->state;
     const int64_t k = c->out[0].shape.dim[axis], length = x->shape.dim[axis];
-    OH_LAUNCH_COSTLY(c, top_k, k ? oh_tensor_count(x) / length : 0, length, x->data, c->out[0].data,
-                     c->out[1].data, x->dtype, oh_node_int(c->node, "largest", 1),
-                     oh_dtype_bytes(x->dtype), length,
+    OH_LAUNCH_COSTLY(c, top_k, k ? oh_tensor_count(&c->out[0]) / k : 0, length + k, x->data,
+                     c->out[0].data, c->out[1].data, c->out[2].data, x->dtype,
+                     oh_node_int(c->node, "largest", 1), oh_dtype_bytes(x->dtype), length,
                      oh_shape_span(&x->shape, axis + 1, x->shape.rank), k);
 }
 
-static oh_status derive_top_k(oh_grad *g) {
-    if (g->output_grads[0] != OH_NO_BLOB)
-        oh_node_set_int(g->graph, oh_grad_emit(g, "!GatherElementsGradient(S0 O1 G0) -> D0"),
-                        "axis", oh_node_int(g->node, "axis", -1));
-    return OH_OK;
+/* dY, the positions, X. */
+static oh_status top_k_gradient_plan(oh_call *c) {
+    oh_shape picked = c->in[2].shape;
+    int *axis = oh_plan_state(c, sizeof *axis);
+    OH_TRY(oh_plan_axis(c, oh_node_int(c->node, "axis", -1), picked.rank, axis));
+    picked.dim[*axis] = c->in[0].shape.dim[*axis];
+    OH_TRY(oh_expect_shape(c, 0, "the gradient", picked));
+    OH_TRY(oh_expect_shape(c, 1, "the positions", picked));
+    oh_plan_output(c, 0, c->in[0].dtype, c->in[2].shape);
+    return oh_expect_dtype(c, 1, "the positions", OH_I64);
+}
+
+static void top_k_gradient_run(oh_call *c) {
+    const oh_tensor *dy = &c->in[0], *dx = &c->out[0];
+    const int axis = *(int *)c->state;
+    oh_run_zero(c, dx->data, oh_tensor_bytes(dx));
+    OH_LAUNCH(c, top_k_gradient, oh_tensor_count(dy), dy->data, c->in[1].data, dx->data,
+              oh_dtype_bytes(dx->dtype), dx->shape.dim[axis],
+              oh_shape_span(&dx->shape, axis + 1, dx->shape.rank), dy->shape.dim[axis]);
 }
 
 static const oh_case top_k_cases[] = {
     {"largest", "k=2", .in = {"1x4 = 1 7 3 5"}, .out = {"1x2 = 7 5", "1x2:int64 = 1 3"}},
+    {"more than there are", "k=3", .in = {"2x2 = 1 7 5 3"},
+     .out = {"2x3 = 7 1 0 5 3 0", "2x3:int64 = 1 0 -1 0 1 -1", "6:int64 = 1 0 -1 2 3 -1"}},
     {"smallest, the first of a tie", "largest=0 axis=0", .in = {"3:int64 = 2 2 1", "1:int64 = 2"},
      .out = {"2:int64 = 1 2", "2:int64 = 2 0"}, .opset = 11},
 };
@@ -46,12 +63,23 @@ const oh_op oh_op_top_k = {
     .doc = "The k largest along an axis, and where they are.",
     .dialects = OH_IN_BOTH,
     OH_INPUTS(1, 2),
-    OH_OUTPUTS(2, 2),
+    OH_OUTPUTS(2, 3),
     .args = "k axis largest sorted",
     .plan = top_k_plan,
     .run = top_k_run,
-    .derive = derive_top_k,
+    .gradient = "TopKGradient(G0 O1 S0) -> D0",
     OH_CASES(top_k_cases),
+};
+
+const oh_op oh_op_top_k_gradient = {
+    .name = "TopKGradient",
+    .doc = "Puts each gradient where its element was.",
+    .dialects = OH_IN_BOTH,
+    OH_INPUTS(3, 3),
+    OH_OUTPUTS(1, 1),
+    .args = "k axis",
+    .plan = top_k_gradient_plan,
+    .run = top_k_gradient_run,
 };
 
 static oh_status trilu_plan(oh_call *c) {

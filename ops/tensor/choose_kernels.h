@@ -2,8 +2,9 @@
 
 #include "ops/tensor/elements.h"
 
-/* One item for each line of outer x length x inner; an insertion sort that keeps `k`. */
-OH_KERNEL(top_k, 3, const void *x; void *values; int64_t *positions; oh_dtype dtype; bool largest; int64_t item_bytes, length, inner, k;) {
+/* One item for each line of outer x length x inner; an insertion sort that keeps `k`. Places past
+ * the line's length hold 0, at position -1. `flat` may be absent. */
+OH_KERNEL(top_k, 4, const void *x; void *values; int64_t *positions, *flat; oh_dtype dtype; bool largest; int64_t item_bytes, length, inner, k;) {
     const int64_t from = i / a.inner * a.length * a.inner + i % a.inner,
                   to = i / a.inner * a.k * a.inner + i % a.inner;
     for (int64_t j = 0; j < a.length; j++) {
@@ -22,6 +23,21 @@ OH_KERNEL(top_k, 3, const void *x; void *values; int64_t *positions; oh_dtype dt
         oh_move(a.values, to + rank * a.inner, a.x, candidate, a.item_bytes);
         a.positions[to + rank * a.inner] = j;
     }
+    for (int64_t rank = 0, at = to; rank < a.k; rank++, at += a.inner) {
+        if (rank >= a.length) {
+            tensor_put_bits(a.values, at, 0, a.item_bytes);
+            a.positions[at] = -1;
+        }
+        if (a.flat) a.flat[at] = rank < a.length ? from + a.positions[at] * a.inner : -1;
+    }
+}
+
+/* One item for each element of dy. */
+OH_KERNEL(top_k_gradient, 3, const void *dy; const int64_t *positions; void *dx; int64_t item_bytes, length, inner, k;) {
+    const int64_t position = a.positions[i];
+    if (position < 0 || position >= a.length) return;
+    oh_move(a.dx, (i / a.inner / a.k * a.length + position) * a.inner + i % a.inner, a.dy, i,
+            a.item_bytes);
 }
 
 OH_KERNEL(triangle, 2, const void *x; void *y; bool upper; int64_t item_bytes, rows, columns, diagonal;) {

@@ -12,9 +12,14 @@ static oh_status lay_out_slices(oh_call *c, const oh_shape *data, const oh_shape
     const int axis = layout->axis;
     layout->length = data->dim[axis];
     layout->inner = oh_shape_span(data, axis + 1, data->rank);
-    layout->picks = oh_shape_count(indices);
+    layout->own_indices = oh_node_int(c->node, "match_outer", 0);
+    const int shared = layout->own_indices ? axis : 0;
+    if (shared > indices->rank || memcmp(data->dim, indices->dim, shared * sizeof *data->dim) != 0)
+        return oh_plan_fail(c, "with match_outer, the indices must have the data's axes before %d",
+                            axis);
+    layout->picks = oh_shape_span(indices, shared, indices->rank);
     OH_TRY(oh_append_dims(c, picked, data->dim, axis));
-    OH_TRY(oh_append_dims(c, picked, indices->dim, indices->rank));
+    OH_TRY(oh_append_dims(c, picked, indices->dim + shared, indices->rank - shared));
     return oh_append_dims(c, picked, data->dim + axis + 1, data->rank - axis - 1);
 }
 
@@ -53,25 +58,24 @@ static oh_status lay_out_tuples(oh_call *c, const oh_shape *data, const oh_shape
     return oh_append_dims(c, picked, data->dim + end, data->rank - end);
 }
 
-static oh_status lay_out(oh_call *c, int data, int indices, oh_shape *picked) {
+static oh_status lay_out(oh_call *c, const oh_shape *data, int indices, oh_shape *picked) {
     index_layout *layout = oh_plan_state(c, sizeof *layout);
     *layout = (index_layout){oh_variant(c) & STYLES, c->in[indices].dtype, .inner = 1};
     *picked = OH_SCALAR;
     OH_TRY(oh_expect_index(c, indices, "the indices"));
-    if (oh_node_int(c->node, "match_outer", 0))
-        return oh_plan_fail(c, "match_outer is not supported");
     return (layout->style == INDEX_SLICES ? lay_out_slices
             : layout->style == INDEX_ELEMENTS
                 ? lay_out_elements
-                : lay_out_tuples)(c, &c->in[data].shape, &c->in[indices].shape, layout, picked);
+                : lay_out_tuples)(c, data, &c->in[indices].shape, layout, picked);
 }
 
 /* x[3] is a view in PyTorch, and a Gather of one known index in ONNX. */
 static oh_status gather_plan(oh_call *c) {
     oh_shape picked;
-    OH_TRY(lay_out(c, 0, 1, &picked));
-    oh_plan_output(c, 0, c->in[0].dtype, picked);
+    OH_TRY(lay_out(c, &c->in[0].shape, 1, &picked));
     const index_layout *layout = c->state;
+    /* Caffe2 lets an empty batch through. */
+    oh_plan_output(c, 0, c->in[0].dtype, layout->length || oh_is_onnx(c) ? picked : c->in[0].shape);
     if (layout->style != INDEX_SLICES || !oh_is_onnx(c) || c->in[1].shape.rank || !c->in[1].known)
         return OH_OK;
     const int64_t index = index_value(layout, c->in[1].known, 0, layout->length);
@@ -91,13 +95,34 @@ static void gather_run(oh_call *c) {
                      c->out[0].data, oh_dtype_bytes(c->in[0].dtype), *(index_layout *)c->state);
 }
 
+/* SparseToDense has as many rows as its third input or its argument, or else as its indices need.
+ */
+static oh_status find_dense_shape(oh_call *c, oh_shape *shape) {
+    const oh_tensor *indices = &c->in[0], *values = &c->in[1];
+    OH_TRY(oh_expect_index(c, 0, "the indices"));
+    OH_TRY(oh_expect_rank(c, 1, "the values", indices->shape.rank, OH_MAX_RANK));
+    const int64_t given =
+        oh_is_set(&c->in[2]) ? c->in[2].shape.dim[0] : oh_node_int(c->node, "output_first_dim", 0);
+    *shape = OH_SHAPE(given);
+    for (int64_t i = 0; !given && !oh_is_set(&c->in[2]) && i < oh_tensor_count(indices); i++) {
+        if (!indices->known)
+            return oh_plan_fail(c, "its size depends on the indices' values; set output_first_dim");
+        shape->dim[0] =
+            oh_max(shape->dim[0],
+                   oh_size_add(oh_max(oh_load_int(indices->known, indices->dtype, i), 0), 1));
+    }
+    return oh_append_dims(c, shape, values->shape.dim + indices->shape.rank,
+                          values->shape.rank - indices->shape.rank);
+}
+
 /* Inputs are the data, the indices and dY; SparseToDense has the data last. */
 static oh_status gather_gradient_plan(oh_call *c) {
-    const int indices = !(oh_variant(c) & INDICES_FIRST), data = indices ? 0 : 2;
-    oh_shape picked;
-    OH_TRY(lay_out(c, data, indices, &picked));
+    const int indices = !(oh_variant(c) & INDICES_FIRST);
+    oh_shape data = c->in[0].shape, picked;
+    if (!indices) OH_TRY(find_dense_shape(c, &data));
+    OH_TRY(lay_out(c, &data, indices, &picked));
     OH_TRY(oh_expect_float(c, indices + 1, "the gradient"));
-    oh_plan_output(c, 0, c->in[indices + 1].dtype, c->in[data].shape);
+    oh_plan_output(c, 0, c->in[indices + 1].dtype, data);
     return oh_expect_shape(c, indices + 1, "the gradient", picked);
 }
 
@@ -117,7 +142,7 @@ static int reduction_of(const oh_node *node) {
 
 static oh_status scatter_plan(oh_call *c) {
     oh_shape picked;
-    OH_TRY(lay_out(c, 0, 1, &picked));
+    OH_TRY(lay_out(c, &c->in[0].shape, 1, &picked));
     if (reduction_of(c->node) < 0)
         return oh_plan_fail(c, "reduction must be none, add, mul, max or min");
     if (oh_is_set(&c->in[2])) {
@@ -190,6 +215,9 @@ static oh_status derive_scatter(oh_grad *g) {
 
 static const oh_case gather_cases[] = {
     {"rows, one twice", .in = {"2x2 = 1 2 3 4", "3:int32 = 1 0 1"}, .out = {"3x2 = 3 4 1 2 3 4"}},
+    {"for each row", "axis=1 match_outer=1", .in = {"2x2 = 1 2 3 4", "2x1:int32 = 1 0"},
+     .out = {"2x1 = 2 3"}},
+    {"from no rows", .in = {"0x2", "3:int32 = 1 0 1"}, .out = {"0x2"}},
     {"a view of the last column", "axis=1", .in = {"2x2 = 1 2 3 4", "scalar:int64 = -1"},
      .out = {"2 = 2 4"}, .opset = 13},
 };
@@ -199,7 +227,26 @@ static const oh_case batch_gather_cases[] = {
     {"columns", .in = {"2x2 = 1 2 3 4", "1:int64 = 1"}, .out = {"2x1 = 2 4"}}};
 GATHER_OPS(batch_gather, "BatchGather", CAFFE2, INDEX_SLICES | AXIS_1,
            "Picks slices along axis 1.");
-GRADIENT_OP(sparse_to_dense, "SparseToDense", CAFFE2, INDEX_SLICES | INDICES_FIRST);
+
+static const oh_case sparse_to_dense_cases[] = {
+    {"as many rows as needed", .in = {"3:int32 = 2 0 2", "3x1 = 1 2 4"}, .out = {"3x1 = 2 0 5"}},
+    {"as many as asked", "output_first_dim=3", .in = {"1:int32 = 1", "1 = 7"},
+     .out = {"3 = 0 7 0"}},
+};
+
+const oh_op oh_op_sparse_to_dense = {
+    .name = "SparseToDense",
+    .doc = "Adds each row of values to the row that its index names.",
+    .dialects = OH_IN_CAFFE2,
+    OH_INPUTS(2, 3),
+    OH_OUTPUTS(1, 1),
+    .args = "output_first_dim dense_gradient axis",
+    .flags = OH_OP_FLOAT32,
+    .variant = INDEX_SLICES | INDICES_FIRST,
+    .plan = gather_gradient_plan,
+    .run = gather_gradient_run,
+    OH_CASES(sparse_to_dense_cases),
+};
 
 static const oh_case gather_elements_cases[] = {
     {"in each row", "axis=1", .in = {"2x2 = 1 2 3 4", "2x1:int64 = 1 0"}, .out = {"2x1 = 2 3"}}};

@@ -9,8 +9,9 @@ typedef struct {
     index_style style;
     oh_dtype index_type;
     int64_t length, inner;
-    int64_t picks;  /* for each outer position, or for each batch of tuples */
-    int rank, axis; /* of elements; for tuples, `rank` is their length */
+    int64_t picks;    /* for each outer position, or for each batch of tuples */
+    bool own_indices; /* for each outer position, in place of the same for all */
+    int rank, axis;   /* of elements; for tuples, `rank` is their length */
     int64_t dim[OH_MAX_RANK], stride[OH_MAX_RANK];
 } index_layout;
 
@@ -25,7 +26,8 @@ OH_SHARED int64_t index_source(const index_layout *layout, const void *indices, 
     const int64_t pick = i / layout->inner;
     int64_t source = 0;
     if (layout->style == INDEX_SLICES) {
-        const int64_t index = index_value(layout, indices, pick % layout->picks, layout->length);
+        const int64_t index = index_value(
+            layout, indices, layout->own_indices ? pick : pick % layout->picks, layout->length);
         return index < 0 ? -1
                          : (pick / layout->picks * layout->length + index) * layout->inner +
                                i % layout->inner;
