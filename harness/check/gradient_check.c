@@ -34,10 +34,11 @@ static oh_status run_and_read(checker *k, oh_device *device, int blob, oh_tensor
 static oh_status objective(checker *k, double *value, double *size) {
     oh_tensor y;
     OH_TRY(run_and_read(k, oh_cpu_device(), k->output, &y));
+    const float *weights = k->weights.data;
     *value = *size = 0;
     for (int64_t i = 0; i < oh_tensor_count(&y); i++) {
-        const double term = oh_load(y.data, y.dtype, i) *
-                            ((const float *)k->weights.data)[i % oh_tensor_count(&k->weights)];
+        const double term =
+            oh_load(y.data, y.dtype, i) * weights[i % oh_shape_count(&k->weights.shape)];
         *value += term;
         *size += fabs(term);
     }
