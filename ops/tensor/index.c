@@ -3,7 +3,7 @@
 #include "ops/tensor/index_kernels.h"
 
 /* A variant is an index_style, with these. */
-enum { STYLES = 3, AXIS_1 = 4, INDICES_FIRST = 8 };
+enum { STYLES = 3, AXIS_1 = 4 };
 
 static oh_status lay_out_slices(oh_call *c, const oh_shape *data, const oh_shape *indices,
                                 index_layout *layout, oh_shape *picked) {
@@ -95,42 +95,58 @@ static void gather_run(oh_call *c) {
                      c->out[0].data, oh_dtype_bytes(c->in[0].dtype), *(index_layout *)c->state);
 }
 
-/* SparseToDense has as many rows as its third input or its argument, or else as its indices need.
- */
-static oh_status find_dense_shape(oh_call *c, oh_shape *shape) {
-    const oh_tensor *indices = &c->in[0], *values = &c->in[1];
-    OH_TRY(oh_expect_index(c, 0, "the indices"));
-    OH_TRY(oh_expect_rank(c, 1, "the values", indices->shape.rank, OH_MAX_RANK));
-    const int64_t given =
-        oh_is_set(&c->in[2]) ? c->in[2].shape.dim[0] : oh_node_int(c->node, "output_first_dim", 0);
-    *shape = OH_SHAPE(given);
-    for (int64_t i = 0; !given && !oh_is_set(&c->in[2]) && i < oh_tensor_count(indices); i++) {
-        if (!indices->known)
-            return oh_plan_fail(c, "its size depends on the indices' values; set output_first_dim");
-        shape->dim[0] =
-            oh_max(shape->dim[0],
-                   oh_size_add(oh_max(oh_load_int(indices->known, indices->dtype, i), 0), 1));
-    }
-    return oh_append_dims(c, shape, values->shape.dim + indices->shape.rank,
-                          values->shape.rank - indices->shape.rank);
-}
-
-/* Inputs are the data, the indices and dY; SparseToDense has the data last. */
-static oh_status gather_gradient_plan(oh_call *c) {
-    const int indices = !(oh_variant(c) & INDICES_FIRST);
-    oh_shape data = c->in[0].shape, picked;
-    if (!indices) OH_TRY(find_dense_shape(c, &data));
-    OH_TRY(lay_out(c, &data, indices, &picked));
+/* What is added is the input after the indices. */
+static oh_status plan_index_add(oh_call *c, oh_shape sums, int indices) {
+    oh_shape picked;
+    OH_TRY(lay_out(c, &sums, indices, &picked));
     OH_TRY(oh_expect_float(c, indices + 1, "the gradient"));
-    oh_plan_output(c, 0, c->in[indices + 1].dtype, data);
+    oh_plan_output(c, 0, c->in[indices + 1].dtype, sums);
     return oh_expect_shape(c, indices + 1, "the gradient", picked);
 }
 
-static void gather_gradient_run(oh_call *c) {
-    const oh_tensor *indices = &c->in[!(oh_variant(c) & INDICES_FIRST)];
+static void run_index_add(oh_call *c, const oh_tensor *indices, const oh_tensor *values) {
     oh_run_zero(c, c->out[0].data, oh_tensor_bytes(&c->out[0]));
-    OH_LAUNCH(c, index_add, oh_tensor_count(indices + 1), indices[1].data, indices->data,
-              c->out[0].data, *(index_layout *)c->state);
+    OH_LAUNCH(c, index_add, oh_tensor_count(values), values->data, indices->data, c->out[0].data,
+              *(index_layout *)c->state);
+}
+
+/* Inputs are the data, the indices and dY. */
+static oh_status gather_gradient_plan(oh_call *c) {
+    return plan_index_add(c, c->in[0].shape, 1);
+}
+
+static void gather_gradient_run(oh_call *c) {
+    run_index_add(c, &c->in[1], &c->in[2]);
+}
+
+/* As many as the third input or the argument has, or else as the indices need. */
+static oh_status count_dense_rows(oh_call *c, int64_t *rows) {
+    const oh_tensor *indices = &c->in[0], *like = &c->in[2];
+    *rows = oh_is_set(like) ? like->shape.dim[0] : oh_node_int(c->node, "output_first_dim", 0);
+    if (*rows || oh_is_set(like) || !oh_tensor_count(indices)) return OH_OK;
+    if (!indices->known)
+        return oh_plan_fail(c, "its size depends on the indices' values; set output_first_dim");
+    int64_t last = 0;
+    for (int64_t i = 0; i < oh_tensor_count(indices); i++)
+        last = oh_max(last, oh_load_int(indices->known, indices->dtype, i));
+    *rows = oh_size_add(last, 1);
+    return OH_OK;
+}
+
+/* Inputs are the indices and the values. */
+static oh_status sparse_to_dense_plan(oh_call *c) {
+    const int index_rank = c->in[0].shape.rank;
+    const oh_shape *values = &c->in[1].shape;
+    OH_TRY(oh_expect_index(c, 0, "the indices"));
+    OH_TRY(oh_expect_rank(c, 1, "the values", index_rank, OH_MAX_RANK));
+    oh_shape dense = OH_SHAPE(0);
+    OH_TRY(count_dense_rows(c, &dense.dim[0]));
+    OH_TRY(oh_append_dims(c, &dense, values->dim + index_rank, values->rank - index_rank));
+    return plan_index_add(c, dense, 0);
+}
+
+static void sparse_to_dense_run(oh_call *c) {
+    run_index_add(c, &c->in[0], &c->in[1]);
 }
 
 static int reduction_of(const oh_node *node) {
@@ -242,9 +258,9 @@ const oh_op oh_op_sparse_to_dense = {
     OH_OUTPUTS(1, 1),
     .args = "output_first_dim dense_gradient axis",
     .flags = OH_OP_FLOAT32,
-    .variant = INDEX_SLICES | INDICES_FIRST,
-    .plan = gather_gradient_plan,
-    .run = gather_gradient_run,
+    .variant = INDEX_SLICES,
+    .plan = sparse_to_dense_plan,
+    .run = sparse_to_dense_run,
     OH_CASES(sparse_to_dense_cases),
 };
 
