@@ -190,10 +190,8 @@ static oh_status derive_where(oh_grad *g) {
     for (int side = 0; side < 2; side++) {
         if (!g->wanted[1 + side]) continue;
         oh_node *node =
-            oh_grad_emit(g, side ? "!WhereGradient(I0 G0) -> T1" : "!WhereGradient(I0 G0) -> T0");
+            oh_grad_emit(g, side ? "WhereGradient(I0 G0) -> T1" : "WhereGradient(I0 G0) -> T0");
         oh_node_set_int(g->graph, node, "where_false", side);
-        oh_node_set_int(g->graph, node, "broadcast_on_rows",
-                        oh_node_int(g->node, "broadcast_on_rows", 0));
         oh_grad_sum_to(g, 1 + side, node->outputs[0]);
     }
     return OH_OK;
