@@ -160,15 +160,14 @@ static void put(const oh_tensor *out, int64_t at, double value) {
 }
 
 static void limit_run(oh_call *c) {
+    const oh_tensor *splits = &c->in[2];
     const int64_t classes = class_count(c), all_rows = c->in[0].shape.dim[0];
     oh_candidate *all = oh_arena_alloc(c->arena, (size_t)(all_rows * classes) + 1, sizeof *all);
     int64_t written = 0;
     for (int64_t image = 0, first_row = 0; image < image_count(c); image++) {
-        const int64_t rows =
-            oh_min(oh_max(c->in[2].data ? oh_truncate(oh_load(c->in[2].data, c->in[2].dtype, image))
-                                        : all_rows,
-                          0),
-                   all_rows - first_row);
+        const int64_t listed =
+            splits->data ? oh_truncate(oh_load(splits->data, splits->dtype, image)) : all_rows;
+        const int64_t rows = oh_min(oh_max(listed, 0), all_rows - first_row);
         const int64_t count = detect_in_image(c, first_row, rows, all);
         put(&c->out[OUT_SPLITS], image, (double)count);
         for (int64_t label = 0; label < classes; label++) {

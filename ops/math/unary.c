@@ -34,7 +34,7 @@ static unary_rule rule_of(const oh_call *c) {
 
 static oh_status unary_plan(oh_call *c) {
     const unary_function function = oh_variant(c);
-    OH_TRY(oh_plan_like_inputs(c));
+    OH_TRY(oh_plan_like_input(c));
     if (function == UNARY_IS_INF || function == UNARY_IS_NAN) c->out[0].dtype = OH_BOOL;
     if (function == UNARY_NOT) return oh_expect_dtype(c, 0, "the input", OH_BOOL);
     const bool takes_integers = function == UNARY_ABS || function == UNARY_NEGATE ||
@@ -48,16 +48,20 @@ static void unary_run(oh_call *c) {
                      .rule = rule_of(c));
 }
 
+static int saved_input(const oh_call *c) {
+    return (oh_variant(c) & DY_FIRST) != 0;
+}
+
 static oh_status unary_gradient_plan(oh_call *c) {
     OH_TRY(oh_expect_float(c, 0, "each input"));
     OH_TRY(oh_expect_dtype(c, 1, "each input", c->in[0].dtype));
     OH_TRY(oh_expect_count(c, 1, "each input", oh_tensor_count(&c->in[0])));
-    oh_plan_like(c, 0, (oh_variant(c) & DY_FIRST) != 0);
+    oh_plan_like(c, 0, saved_input(c));
     return OH_OK;
 }
 
 static void unary_gradient_run(oh_call *c) {
-    const int saved = (oh_variant(c) & DY_FIRST) != 0;
+    const int saved = saved_input(c);
     OH_LAUNCH_COSTLY(c, unary_gradient, oh_tensor_count(&c->out[0]), 8, .saved = c->in[saved].data,
                      .dy = c->in[!saved].data, .dx = c->out[0].data, .dtype = c->out[0].dtype,
                      .rule = rule_of(c));

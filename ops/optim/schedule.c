@@ -81,15 +81,18 @@ static double alternating_factor(const oh_node *node, double iteration) {
     return oh_node_int(node, "active_first", 1) ? phase < on : phase >= off;
 }
 
-/* From one multiplier to another: at once, or along a slope. */
-static double two_level_factor(const oh_node *node, bool sloped, double iteration) {
-    const double first = oh_node_float(node, "multiplier_1", !sloped),
-                 second = oh_node_float(node, "multiplier_2", !sloped);
-    const double from = oh_node_float(node, sloped ? "num_iter_1" : "num_iter", 0);
+static double gate_factor(const oh_node *node, double iteration) {
+    const bool before = iteration < oh_node_float(node, "num_iter", 0);
+    return oh_node_float(node, before ? "multiplier_1" : "multiplier_2", 1);
+}
+
+static double slope_factor(const oh_node *node, double iteration) {
+    const double first = oh_node_float(node, "multiplier_1", 0),
+                 second = oh_node_float(node, "multiplier_2", 0);
+    const double from = oh_node_float(node, "num_iter_1", 0),
+                 to = oh_node_float(node, "num_iter_2", 0);
     if (iteration < from) return first;
-    if (!sloped) return second;
-    return fmax(second, first + (second - first) * (iteration - from) /
-                                    (oh_node_float(node, "num_iter_2", 0) - from));
+    return fmax(second, first + (second - first) * (iteration - from) / (to - from));
 }
 
 static double rate_factor(const oh_node *node, double iteration) {
@@ -104,8 +107,8 @@ static double rate_factor(const oh_node *node, double iteration) {
     if (oh_equal(policy, "poly"))
         return pow(1 - iteration / oh_node_float(node, "max_iter", 1), power);
     if (oh_equal(policy, "alter")) return alternating_factor(node, iteration);
-    if (oh_has_word("gate slope", policy))
-        return two_level_factor(node, oh_equal(policy, "slope"), iteration);
+    if (oh_equal(policy, "gate")) return gate_factor(node, iteration);
+    if (oh_equal(policy, "slope")) return slope_factor(node, iteration);
     if (oh_equal(policy, "hill") && iteration >= warm_up)
         return fmax(oh_node_float(node, "end_multiplier", 0),
                     pow(1 + gamma * (iteration - warm_up), -power));
