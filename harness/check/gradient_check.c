@@ -35,10 +35,10 @@ static oh_status objective(checker *k, double *value, double *size) {
     oh_tensor y;
     OH_TRY(run_and_read(k, oh_cpu_device(), k->output, &y));
     const float *weights = k->weights.data;
+    const int64_t weight_count = oh_shape_count(&k->weights.shape);
     *value = *size = 0;
     for (int64_t i = 0; i < oh_tensor_count(&y); i++) {
-        const double term =
-            oh_load(y.data, y.dtype, i) * weights[i % oh_shape_count(&k->weights.shape)];
+        const double term = oh_load(y.data, y.dtype, i) * weights[i % weight_count];
         *value += term;
         *size += fabs(term);
     }
