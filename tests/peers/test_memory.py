@@ -1,19 +1,17 @@
 """Predictions against PyTorch's live tensors, for timm models that no rule was written for."""
 
-import json
 import subprocess
 import sys
 import weakref
-from pathlib import Path
 
 import pytest
 import timm
 import torch
+from program import ROOT, peak
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-ROOT = Path(__file__).resolve().parents[2]
 BATCH = 32
 MODELS = """
     beit_base_patch16_224 cait_xxs24_224 coat_lite_tiny convnextv2_atto cspdarknet53
@@ -77,7 +75,6 @@ def test_training_is_within_two_percent(tmp_path, monkeypatch, name):
     export = [sys.executable, ROOT / "scripts/export_torch.py", "timm:create_model"]
     export += ["x".join(map(str, (2, *image))), "--arg", f"model_name={name}"]
     subprocess.run(export, cwd=tmp_path, check=True)
-    command = [ROOT / "build/ophunt", "model.onnx", "--train", f"--batch={BATCH}", "--format=json"]
-    result = json.loads(subprocess.run(command, cwd=tmp_path, capture_output=True).stdout)
+    ours = peak("live_bytes", tmp_path / "model.onnx", "--train", "--batch", BATCH)
     expected = pytorchs_peak(model, (BATCH, *image))
-    assert result["peak"]["live_bytes"] == pytest.approx(expected, rel=0.02)
+    assert ours == pytest.approx(expected, rel=0.02)

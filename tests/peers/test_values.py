@@ -1,10 +1,8 @@
 """Whole models against PyTorch and ONNX Runtime. Not in CI; docs/development.md says how to run."""
 
-import json
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import onnx
@@ -13,8 +11,7 @@ import pytest
 import torch
 import torchvision
 from huggingface_hub import hf_hub_download
-
-ROOT = Path(__file__).resolve().parents[2]
+from program import ROOT, answer
 
 
 def check(folder, inputs, outputs):
@@ -24,8 +21,7 @@ def check(folder, inputs, outputs):
         for i, array in enumerate(arrays):
             path = folder / f"test_data_set_0/{role}_{i}.pb"
             onnx.save_tensor(onnx.numpy_helper.from_array(array), str(path))
-    command = [ROOT / "build/ophunt", "test", folder, "--format", "json"]
-    result = json.loads(subprocess.run(command, capture_output=True).stdout)
+    result = answer("test", folder)
     assert (result["passed"], result["failures"]) == (1, [])
 
 
