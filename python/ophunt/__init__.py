@@ -1,0 +1,1 @@
+"""The part of ophunt that lives inside the user's process."""
