@@ -3,7 +3,7 @@ set(generated ${PROJECT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated})
 
 find_program(PROTOC_C protoc-c REQUIRED)
-foreach(schema stored caffe2 onnx)
+foreach(schema stored caffe2 onnx recording)
   add_custom_command(
     OUTPUT ${generated}/${schema}.pb-c.c ${generated}/${schema}.pb-c.h
     COMMAND ${PROTOC_C} --c_out=${generated} -I${PROJECT_SOURCE_DIR}/protos ${schema}.proto
