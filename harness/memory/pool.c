@@ -1,23 +1,30 @@
 /* Constants are from c10/cuda/CUDACachingAllocator.cpp, THCCachingAllocator.cpp and the defaults
  * in caffe2/core/context_gpu.cu. */
-#include "harness/memory/pool.h"
-
 #include <stdlib.h>
 
-#define LEAST_BLOCK 512
-#define LARGEST_SMALL OH_MIB
+#include "harness/memory/pool_blocks.h"
+
 #define CUB_LARGEST_BIN OH_GIB
 #define CUB_MOST_IDLE (10 * OH_GIB)
+#define MOST_UNSPLIT_WASTE (20 * OH_MIB) /* the default of max_non_split_rounding_mb */
 
 static bool splits(const oh_pool *pool) {
     return pool->kind == OH_POOL_THC || pool->kind == OH_POOL_C10;
 }
 
+static bool is_oversize(const oh_pool *pool, int64_t bytes) {
+    return pool->options.max_split_bytes && bytes >= pool->options.max_split_bytes;
+}
+
+static bool is_whole_segment(const oh_block *block) {
+    return !block->before && !block->after;
+}
+
 static int64_t rounded_request(oh_pool_kind kind, int64_t bytes) {
     if (kind == OH_POOL_NONE || (kind == OH_POOL_CUB && bytes > CUB_LARGEST_BIN)) return bytes;
     if (kind == OH_POOL_THC && bytes >= OH_MIB) return oh_round_up(bytes, 128 * OH_KIB);
-    if (kind != OH_POOL_CUB) return oh_round_up(bytes, LEAST_BLOCK);
-    int64_t bin = LEAST_BLOCK;
+    if (kind != OH_POOL_CUB) return oh_round_up(bytes, OH_LEAST_BLOCK);
+    int64_t bin = OH_LEAST_BLOCK;
     while (bin < bytes) bin *= 8;
     return bin;
 }
@@ -25,119 +32,120 @@ static int64_t rounded_request(oh_pool_kind kind, int64_t bytes) {
 static int64_t segment_bytes(oh_pool_kind kind, int64_t bytes) {
     if (kind == OH_POOL_THC) return oh_max(bytes, OH_MIB);
     if (kind != OH_POOL_C10) return bytes;
-    if (bytes <= LARGEST_SMALL) return 2 * OH_MIB;
-    return bytes < 10 * OH_MIB ? 20 * OH_MIB : oh_round_up(bytes, 2 * OH_MIB);
-}
-
-/* The first idle block that is not before (bytes, position). */
-static int lower_bound(const oh_blocks *idle, int64_t bytes, int64_t position) {
-    int low = 0, high = idle->count;
-    while (low < high) {
-        const int middle = low + (high - low) / 2;
-        const oh_block *block = idle->items[middle];
-        if (block->bytes < bytes || (block->bytes == bytes && block->position < position))
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
-static void add_idle(oh_pool *pool, oh_block *block) {
-    oh_blocks *idle = &pool->idle[block->small];
-    const int at = lower_bound(idle, block->bytes, block->position);
-    *OH_PUSH(*idle) = block;
-    memmove(&idle->items[at + 1], &idle->items[at], (idle->count - 1 - at) * sizeof(oh_block *));
-    idle->items[at] = block;
-    block->idle = true;
-}
-
-static oh_block *remove_idle(oh_blocks *idle, int at) {
-    oh_block *block = idle->items[at];
-    memmove(&idle->items[at], &idle->items[at + 1], (--idle->count - at) * sizeof(oh_block *));
-    block->idle = false;
-    return block;
+    if (bytes <= OH_LARGEST_SMALL) return OH_SMALL_SEGMENT;
+    return bytes < 10 * OH_MIB ? OH_LARGE_SEGMENT : oh_round_up(bytes, 2 * OH_MIB);
 }
 
 static void return_segment(oh_pool *pool, oh_block *block) {
     oh_driver_release(&pool->driver, block->address, block->bytes);
-    pool->reserved -= block->bytes;
+    oh_pool_count(pool, block, false);
     free(block);
 }
 
 void oh_pool_empty_cache(oh_pool *pool) {
+    if (pool->options.expandable) {
+        oh_pages_unmap_idle(pool);
+        return;
+    }
     for (oh_blocks *idle = pool->idle; idle < pool->idle + 2; idle++) {
         int kept = 0;
         for (int i = 0; i < idle->count; i++) {
-            if (idle->items[i]->before || idle->items[i]->after)
-                idle->items[kept++] = idle->items[i];
-            else
+            if (is_whole_segment(idle->items[i]))
                 return_segment(pool, idle->items[i]);
+            else
+                idle->items[kept++] = idle->items[i];
         }
         idle->count = kept;
     }
 }
 
-static oh_status new_segment(oh_pool *pool, int64_t bytes, oh_block **block, oh_error *err) {
-    void *address = NULL;
-    oh_status status = oh_driver_alloc(&pool->driver, bytes, &address, err);
-    if (status == OH_DEVICE_OOM && pool->kind != OH_POOL_NONE) {
-        pool->was_refused = true;
-        oh_pool_empty_cache(pool);
-        status = oh_driver_alloc(&pool->driver, bytes, &address, err);
+/* Gives back the smallest oversize segment that would hold the request, or else the largest ones
+ * until they add up to it. Says whether they did. */
+static bool return_oversize_segments(oh_pool *pool, int stream, int64_t bytes) {
+    if (!pool->options.max_split_bytes || pool->options.expandable) return false;
+    oh_blocks *idle = &pool->idle[bytes <= OH_LARGEST_SMALL];
+    int64_t missing = oh_max(bytes, pool->options.max_split_bytes);
+    int at = oh_blocks_find(idle, stream, missing);
+    if (at == idle->count || idle->items[at]->stream != stream) at--;
+    for (; at >= 0 && missing > 0; at--) {
+        const oh_block *block = idle->items[at];
+        if (block->stream != stream || !is_oversize(pool, block->bytes)) break;
+        if (!is_whole_segment(block)) continue;
+        missing -= block->bytes;
+        return_segment(pool, oh_pool_take_at(idle, at));
     }
-    if (status != OH_OK) return status;
-    *block = oh_realloc(NULL, 1, sizeof **block);
-    **block = (oh_block){.address = address, .bytes = bytes, .position = pool->next_position};
-    pool->next_position = oh_size_add(pool->next_position, bytes);
-    pool->reserved += bytes;
+    return missing <= 0;
+}
+
+static oh_status new_segment(oh_pool *pool, int stream, bool small, int64_t bytes, oh_block **block,
+                             oh_error *err) {
+    void *address = NULL;
+    OH_TRY(oh_driver_alloc(&pool->driver, bytes, &address, err));
+    *block = oh_pool_new_addresses(pool, stream, small, bytes);
+    (*block)->address = address;
+    oh_pool_count(pool, *block, true);
     return OH_OK;
 }
 
-static void split(oh_pool *pool, oh_block *block, int64_t bytes) {
-    const int64_t left = block->bytes - bytes;
-    if (block->small ? left < LEAST_BLOCK : left <= LARGEST_SMALL) return;
-    oh_block *tail = oh_realloc(NULL, 1, sizeof *tail);
-    *tail = (oh_block){.before = block,
-                       .after = block->after,
-                       .address = block->address ? (char *)block->address + bytes : NULL,
-                       .bytes = left,
-                       .position = oh_size_add(block->position, bytes),
-                       .small = block->small};
-    if (tail->after) tail->after->before = tail;
-    block->after = tail;
-    block->bytes = bytes;
-    add_idle(pool, tail);
+static oh_status ask_driver(oh_pool *pool, int stream, int64_t bytes, oh_block **block,
+                            oh_error *err) {
+    const bool small = bytes <= OH_LARGEST_SMALL;
+    if (pool->options.expandable) return oh_pages_grow(pool, stream, small, bytes, block, err);
+    return new_segment(pool, stream, small, segment_bytes(pool->kind, bytes), block, err);
 }
 
-oh_status oh_pool_alloc(oh_pool *pool, int64_t bytes, oh_block **block, oh_error *err) {
+static oh_status grow(oh_pool *pool, int stream, int64_t bytes, oh_block **block, oh_error *err) {
+    oh_status status = ask_driver(pool, stream, bytes, block, err);
+    if (status != OH_DEVICE_OOM || pool->kind == OH_POOL_NONE) return status;
+    pool->was_refused = true;
+    if (return_oversize_segments(pool, stream, bytes))
+        status = ask_driver(pool, stream, bytes, block, err);
+    if (status != OH_DEVICE_OOM) return status;
+    oh_pool_empty_cache(pool);
+    return ask_driver(pool, stream, bytes, block, err);
+}
+
+static bool serves(const oh_pool *pool, const oh_block *block, int64_t bytes) {
+    if (!splits(pool)) return block->bytes == bytes;
+    if (is_oversize(pool, bytes)) return block->bytes - bytes < MOST_UNSPLIT_WASTE;
+    return !is_oversize(pool, block->bytes);
+}
+
+/* NULL if none serves. */
+static oh_block *take_idle(oh_pool *pool, int stream, int64_t bytes) {
+    oh_blocks *idle = &pool->idle[bytes <= OH_LARGEST_SMALL];
+    int at = oh_blocks_find(idle, stream, bytes);
+    if (at == idle->count || idle->items[at]->stream != stream) return NULL;
+    if (pool->options.expandable) at = oh_pages_best_fit(idle, at);
+    return serves(pool, idle->items[at], bytes) ? oh_pool_take_at(idle, at) : NULL;
+}
+
+static bool should_split(const oh_pool *pool, const oh_block *block, int64_t bytes) {
+    const int64_t left = block->bytes - bytes;
+    if (!splits(pool)) return false;
+    if (block->small || pool->options.expandable) return left >= OH_LEAST_BLOCK;
+    return left > OH_LARGEST_SMALL && !is_oversize(pool, bytes);
+}
+
+oh_status oh_pool_alloc_on(oh_pool *pool, int stream, int64_t bytes, oh_block **block,
+                           oh_error *err) {
     bytes = rounded_request(pool->kind, bytes);
-    const bool small = bytes <= LARGEST_SMALL;
-    oh_blocks *idle = &pool->idle[small];
-    const int at = lower_bound(idle, bytes, 0);
-    if (at < idle->count && (splits(pool) || idle->items[at]->bytes == bytes))
-        *block = remove_idle(idle, at);
-    else
-        OH_TRY(new_segment(pool, segment_bytes(pool->kind, bytes), block, err));
-    (*block)->small = small;
-    if (splits(pool)) split(pool, *block, bytes);
+    oh_block *found = take_idle(pool, stream, bytes);
+    if (!found) OH_TRY(grow(pool, stream, bytes, &found, err));
+    if (should_split(pool, found, bytes))
+        oh_pool_put(pool, oh_block_cut(found, bytes), OH_BLOCK_IDLE);
+    pool->allocated += found->bytes;
+    *block = found;
+    return OH_OK;
+}
+
+oh_status oh_pool_adopt(oh_pool *pool, const oh_held_segment *segment, oh_block **block,
+                        oh_error *err) {
+    OH_TRY(pool->options.expandable
+               ? oh_pages_adopt(pool, segment, block, err)
+               : new_segment(pool, segment->stream, segment->small, segment->bytes, block, err));
     pool->allocated += (*block)->bytes;
     return OH_OK;
-}
-
-static void take_out(oh_pool *pool, const oh_block *block) {
-    oh_blocks *idle = &pool->idle[block->small];
-    int at = lower_bound(idle, block->bytes, block->position);
-    while (idle->items[at] != block) at++;
-    remove_idle(idle, at);
-}
-
-static void absorb_next(oh_block *block) {
-    oh_block *next = block->after;
-    block->bytes += next->bytes;
-    block->after = next->after;
-    if (block->after) block->after->before = block;
-    free(next);
 }
 
 void oh_pool_release(oh_pool *pool, oh_block *block) {
@@ -145,24 +153,16 @@ void oh_pool_release(oh_pool *pool, oh_block *block) {
     const bool uncached =
         pool->kind == OH_POOL_CUB &&
         (block->bytes > CUB_LARGEST_BIN || pool->reserved - pool->allocated > CUB_MOST_IDLE);
-    if (pool->kind == OH_POOL_NONE || uncached) {
+    if (pool->kind == OH_POOL_NONE || uncached)
         return_segment(pool, block);
-        return;
-    }
-    if (block->after && block->after->idle) {
-        take_out(pool, block->after);
-        absorb_next(block);
-    }
-    if (block->before && block->before->idle) {
-        block = block->before;
-        take_out(pool, block);
-        absorb_next(block);
-    }
-    add_idle(pool, block);
+    else
+        oh_pool_put(pool, block, OH_BLOCK_IDLE);
 }
 
 void oh_pool_close(oh_pool *pool) {
     oh_pool_empty_cache(pool);
-    free(pool->idle[0].items);
-    free(pool->idle[1].items);
+    for (int small = 0; small < 2; small++) {
+        free(pool->idle[small].items);
+        free(pool->unmapped[small].items);
+    }
 }

@@ -35,13 +35,10 @@ typedef struct {
 
 /* A segment that was there before the recording began. It is in use until it has been cut up. */
 static void hold_segment(replay *r, int64_t offset, int64_t bytes) {
-    oh_block *block = oh_alloc(1, sizeof *block);
-    *block = (oh_block){.bytes = bytes, .position = offset, .small = bytes == 2 * OH_MIB};
+    const oh_held_segment held = {.bytes = bytes, .small = bytes == 2 * OH_MIB};
+    oh_block *block = NULL;
     oh_error err;
-    assert_int_equal(oh_driver_alloc(&r->pool.driver, bytes, &block->address, &err), OH_OK);
-    r->pool.reserved += bytes;
-    r->pool.allocated += bytes;
-    r->pool.next_position = oh_max(r->pool.next_position, offset + bytes);
+    assert_int_equal(oh_pool_adopt(&r->pool, &held, &block, &err), OH_OK);
     r->segments[r->segment_count].offset = offset;
     r->segments[r->segment_count].bytes = bytes;
     r->segments[r->segment_count++].rest = block;
@@ -49,13 +46,7 @@ static void hold_segment(replay *r, int64_t offset, int64_t bytes) {
 
 static oh_block *cut_front(oh_block **rest, int64_t bytes) {
     oh_block *front = *rest;
-    *rest = NULL;
-    if (bytes >= front->bytes) return front;
-    *rest = oh_alloc(1, sizeof **rest);
-    **rest = (oh_block){front, .bytes = front->bytes - bytes, .position = front->position + bytes,
-                        .small = front->small};
-    front->after = *rest;
-    front->bytes = bytes;
+    *rest = bytes < front->bytes ? oh_block_cut(front, bytes) : NULL;
     return front;
 }
 
@@ -65,7 +56,7 @@ static oh_block *hold_block(replay *r, int64_t offset, int64_t bytes) {
         if (offset < r->segments[i].offset ||
             offset >= r->segments[i].offset + r->segments[i].bytes)
             continue;
-        const int64_t gap = offset - (*rest)->position;
+        const int64_t gap = offset - r->segments[i].offset - (*rest)->offset;
         assert_true(gap >= 0);
         if (gap) r->gaps[r->gap_count++] = cut_front(rest, gap);
         if (!*rest) break;
@@ -176,12 +167,79 @@ static void cub_rounds_to_powers_of_eight(void **state) {
     oh_pool_close(&pool);
 }
 
+static void a_block_of_one_stream_does_not_serve_another(void **state) {
+    (void)state;
+    oh_pool pool = new_pool(OH_POOL_C10, OH_NO_LIMIT);
+    oh_error err;
+    for (int turn = 0; turn < 4; turn++) {
+        oh_block *block = NULL;
+        assert_int_equal(oh_pool_alloc_on(&pool, turn % 2, 50 * OH_MIB, &block, &err), OH_OK);
+        oh_pool_release(&pool, block);
+    }
+    assert_int_equal(pool.reserved, 100 * OH_MIB);
+    oh_pool_close(&pool);
+}
+
+static void a_block_pins_only_its_own_pages_of_an_expandable_segment(void **state) {
+    (void)state;
+    oh_pool pool = new_pool(OH_POOL_C10, 100 * OH_MIB);
+    pool.options.expandable = true;
+    oh_block *first = take(&pool, 70 * OH_MIB), *pin = take(&pool, 2 * OH_MIB);
+    assert_int_equal(pool.reserved, 80 * OH_MIB);
+    oh_pool_release(&pool, first);
+    /* Three pages are unmapped below the pin, and four are mapped above it. */
+    oh_block *last = take(&pool, 88 * OH_MIB);
+    assert_int_equal(pool.reserved, 100 * OH_MIB);
+    assert_int_equal(last->offset, 72 * OH_MIB);
+    oh_pool_release(&pool, pin);
+    oh_pool_release(&pool, last);
+    oh_pool_close(&pool);
+    assert_int_equal(pool.reserved, 0);
+}
+
+static void adopted_pages_keep_the_holes_between_them(void **state) {
+    (void)state;
+    oh_pool pool = new_pool(OH_POOL_C10, OH_NO_LIMIT);
+    pool.options.expandable = true;
+    const oh_held_segment held = {.bytes = 20 * OH_MIB, .hole_before = 40 * OH_MIB};
+    oh_block *low = NULL, *high = NULL;
+    oh_error err;
+    assert_int_equal(oh_pool_adopt(&pool, &held, &low, &err), OH_OK);
+    assert_int_equal(oh_pool_adopt(&pool, &held, &high, &err), OH_OK);
+    oh_block *too_long = take(&pool, 41 * OH_MIB), *between = take(&pool, 40 * OH_MIB);
+    assert_int_equal(between->offset, 20 * OH_MIB);
+    assert_int_equal(too_long->offset, 80 * OH_MIB);
+    oh_block *blocks[] = {low, high, too_long, between};
+    for (int i = 0; i < OH_COUNT(blocks); i++) oh_pool_release(&pool, blocks[i]);
+    oh_pool_close(&pool);
+    assert_int_equal(pool.reserved, 0);
+}
+
+static void an_oversize_block_is_not_split_and_is_the_first_to_go(void **state) {
+    (void)state;
+    oh_pool pool = new_pool(OH_POOL_C10, 150 * OH_MIB);
+    pool.options.max_split_bytes = 64 * OH_MIB;
+    oh_pool_release(&pool, take(&pool, 100 * OH_MIB));
+    oh_pool_release(&pool, take(&pool, 30 * OH_MIB));
+    assert_int_equal(pool.reserved, 130 * OH_MIB);
+    oh_block *whole = take(&pool, 90 * OH_MIB);
+    assert_int_equal(whole->bytes, 100 * OH_MIB);
+    oh_pool_release(&pool, whole);
+    oh_pool_release(&pool, take(&pool, 70 * OH_MIB));
+    assert_int_equal(pool.reserved, (30 + 70) * OH_MIB);
+    oh_pool_close(&pool);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(recorded_traces_reach_their_exact_peaks),
         cmocka_unit_test(the_old_allocator_caches_what_was_published),
         cmocka_unit_test(a_refusal_gives_back_idle_segments_but_not_pinned_ones),
         cmocka_unit_test(cub_rounds_to_powers_of_eight),
+        cmocka_unit_test(a_block_of_one_stream_does_not_serve_another),
+        cmocka_unit_test(a_block_pins_only_its_own_pages_of_an_expandable_segment),
+        cmocka_unit_test(adopted_pages_keep_the_holes_between_them),
+        cmocka_unit_test(an_oversize_block_is_not_split_and_is_the_first_to_go),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
