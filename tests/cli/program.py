@@ -12,12 +12,14 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / os.environ.get("OPHUNT_BUILD_DIR", "build")
 DATA = ROOT / "tests/data"
-REFERENCE = ROOT / os.environ.get("OPHUNT_REFERENCE_DIR", "../shared")
+REFERENCE = ROOT / "tests/reference"
+# Other people's nets and records, which cannot be distributed with the project.
+EXTERNAL = ROOT / os.environ.get("OPHUNT_REFERENCE_DIR", "../shared")
 MIB, GIB = 2**20, 2**30
 SANITIZED = "OPHUNT_SANITIZE:BOOL=ON" in (BUILD / "CMakeCache.txt").read_text()
 
-needs_reference = pytest.mark.skipif(
-    not REFERENCE.is_dir(), reason="no reference material; set OPHUNT_REFERENCE_DIR"
+needs_external = pytest.mark.skipif(
+    not EXTERNAL.is_dir(), reason="needs files that are not distributed; set OPHUNT_REFERENCE_DIR"
 )
 needs_standin = pytest.mark.skipif(
     not (BUILD / "ophunt-standin").exists(), reason="built without CUDA, so there is no stand-in"
@@ -65,20 +67,28 @@ def refusal(*arguments, **options):
     return message
 
 
+def reference(path):
+    """A file or folder of reference data, wherever it is. Skips the test if it is not at hand."""
+    if (REFERENCE / path).exists():
+        return REFERENCE / path
+    if not EXTERNAL.is_dir():
+        pytest.skip(needs_external.kwargs["reason"])
+    return EXTERNAL / path
+
+
 def table(path):
-    """The rows of a TSV file of the reference material; none where that is absent."""
-    if not (REFERENCE / path).exists():
-        return []
+    """The rows of a TSV file, of which there must be some."""
     lines = (REFERENCE / path).read_text().splitlines()
-    return list(csv.DictReader((line for line in lines if line[:1] != "#"), delimiter="\t"))
+    rows = list(csv.DictReader((line for line in lines if line[:1] != "#"), delimiter="\t"))
+    assert rows, path
+    return rows
 
 
 def each_row(path, naming_columns=1):
-    """Runs a test for each `row` of such a table."""
-    rows = [
-        pytest.param(row, id="-".join(list(row.values())[:naming_columns])) for row in table(path)
-    ]
-    return pytest.mark.parametrize("row", rows or [pytest.param(None, marks=needs_reference)])
+    """Runs a test for each `row` of a table in tests/reference."""
+    rows = table(path)
+    names = ["-".join(list(row.values())[:naming_columns]) for row in rows]
+    return pytest.mark.parametrize("row", rows, ids=names)
 
 
 def write(folder, name, content):

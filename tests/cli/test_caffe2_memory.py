@@ -1,27 +1,38 @@
 """Against what real Caffe2 held after each operator."""
 
 import pytest
-from program import MIB, REFERENCE, answer, needs_reference, peak, table, write
+from program import MIB, REFERENCE, answer, peak, reference, table, write
 from text_nets import chain
 
 NETS = REFERENCE / "caffe2/nets"
 # The records are from the CPU. With a GPU, these blobs stay on the host or, under cuDNN, empty.
 NOT_ON_THE_GPU = {"Concat": 1, "DepthConcat": 1, "Iter": 0, "AtomicIter": 0, "LRN": 1}
-ONE_GPU_FIXED_SIZES = sorted(
-    path.parent.name
-    for path in NETS.glob("*/memory.tsv")
-    if path.parent.name not in ("resnet50_train_2gpu", "tiny_fpn_detect")
-)
+# Of Caffe2's model zoo, and not distributed with the project.
+ZOO = [
+    "bvlc_alexnet",
+    "densenet121",
+    "inception_v1",
+    "inception_v2",
+    "mask_rcnn_2go",
+    "mobilenet_v2",
+    "resnet50",
+    "squeezenet",
+    "vgg19",
+    "zfnet512",
+]
+FIXED_SIZES = sorted(net.name for net in NETS.iterdir() if net.name != "tiny_fpn_detect")
+FIXED_SIZES += [f"zoo_{name}" for name in ZOO]
 
 
 def shape_text(blob):
     return "x".join(map(str, blob["shape"])) or "scalar"
 
 
-@pytest.mark.parametrize("name", ONE_GPU_FIXED_SIZES)
+@pytest.mark.parametrize("name", FIXED_SIZES)
 def test_each_operator_adds_what_it_did_in_caffe2(name):
-    ops = answer(NETS / name / "net.pb", "--iters", 1)["ops"]
-    recorded = [int(row["live_bytes"]) for row in table(NETS / name / "memory.tsv")]
+    net = reference(f"caffe2/nets/{name}")
+    ops = answer(net / "net.pb", "--iters", 1)["ops"]
+    recorded = [int(row["live_bytes"]) for row in table(net / "memory.tsv")]
     assert len(ops) == len(recorded) - 1
     absent = recorded[1] - ops[0]["live_bytes"]
     assert absent in (0, 8)  # an iteration counter
@@ -32,10 +43,11 @@ def test_each_operator_adds_what_it_did_in_caffe2(name):
         assert op["live_bytes"] == live - absent, op
 
 
-@pytest.mark.parametrize("name", ONE_GPU_FIXED_SIZES)
+@pytest.mark.parametrize("name", FIXED_SIZES)
 def test_blobs_have_caffe2s_shapes(name):
-    found = {blob["name"]: shape_text(blob) for blob in answer(NETS / name / "net.pb")["blobs"]}
-    rows = [row for row in table(NETS / name / "blobs.tsv") if row["dtype"] != "unset"]
+    net = reference(f"caffe2/nets/{name}")
+    found = {blob["name"]: shape_text(blob) for blob in answer(net / "net.pb")["blobs"]}
+    rows = [row for row in table(net / "blobs.tsv") if row["dtype"] != "unset"]
     for row in rows:
         if row["name"] in found:
             assert found[row["name"]] == row["shape"], row
@@ -43,7 +55,6 @@ def test_blobs_have_caffe2s_shapes(name):
             assert "scale" in row["name"] or row["name"] == "iteration_mutex"
 
 
-@needs_reference
 @pytest.mark.parametrize(
     "name, options",
     [
@@ -60,7 +71,6 @@ def test_derived_training_needs_what_the_real_training_net_did(name, options):
     assert derived == pytest.approx(real, rel=0.02)
 
 
-@needs_reference
 def test_freeing_dead_blobs_matches_caffe2s_rewrite():
     real = max(int(row["live_bytes"]) for row in table(NETS / "resnet50_infer_free/memory.tsv"))
     freed = peak("live_bytes", NETS / "resnet50_infer/net.pb", "--free-dead")

@@ -2,41 +2,56 @@ from statistics import mean
 
 import pytest
 from program import (
+    EXTERNAL,
     GIB,
     MIB,
-    REFERENCE,
     answer,
-    needs_reference,
+    needs_external,
     ophunt,
     peak,
     refusal,
-    table,
     unsanitized,
     write,
 )
 
-DETECTRON = REFERENCE / "detectron"
+DETECTRON = EXTERNAL / "detectron"
 CBNET = DETECTRON / "cbnet-dual-x152/net.pbtxt"
 REPORTED = ["--card", "1080ti", "--input", "data=1x3x800x1088"]
-ZOO = {row["net"]: float(row["published_gib"]) * GIB for row in table("detectron/zoo/expected.tsv")}
+# The training memory that Detectron publishes for each.
+ZOO = {
+    "rpn_R-50-C4_1x": 4.3 * GIB,
+    "rpn_X-101-64x4d-FPN_1x": 11.5 * GIB,
+    "fast_rcnn_R-50-FPN_1x": 6.0 * GIB,
+    "mask_rcnn_R-50-C4_1x": 6.4 * GIB,
+    "mask_rcnn_R-101-FPN_1x": 9.6 * GIB,
+    "e2e_faster_rcnn_R-50-C4_1x": 6.3 * GIB,
+    "e2e_faster_rcnn_R-50-FPN_1x": 7.2 * GIB,
+    "e2e_faster_rcnn_X-101-32x8d-FPN_1x": 7.0 * GIB,
+    "e2e_mask_rcnn_R-50-FPN_1x": 8.6 * GIB,
+    "retinanet_R-50-FPN_1x": 6.8 * GIB,
+    "keypoint_rcnn_R-50-FPN_1x": 7.7 * GIB,
+    "e2e_keypoint_rcnn_R-50-FPN_1x": 9.0 * GIB,
+    "e2e_mask_rcnn_X-152-32x8d-FPN-IN5k_1.44x": 9.6 * GIB,
+    "e2e_mask_rcnn_R-50-FPN_2x_gn": 10.5 * GIB,
+}
 
 
 def config_of(name):
     return DETECTRON / "zoo" / name / "config.yaml"
 
 
-@pytest.mark.parametrize("net", [pytest.param(CBNET, marks=needs_reference), "cbnet-dual-x152"])
+@pytest.mark.parametrize("net", [pytest.param(CBNET, marks=needs_external), "cbnet-dual-x152"])
 def test_cbnet_fails_in_the_second_backbone_and_needs_a_p40(net):
     assert answer(net, *REPORTED, status=1)["failure"]["output"].startswith("gpu_0/res4_")
     assert "P40" in answer(net)["smallest_card"]["name"]
 
 
-@needs_reference
+@needs_external
 def test_one_x152_fits_a_1080_ti():
     assert answer(DETECTRON / "mask-rcnn-x152/net.pbtxt", "--card", "1080ti")["verdict"] != "oom"
 
 
-@needs_reference
+@needs_external
 def test_zoo_nets_need_what_was_published():
     errors = [
         abs(peak("tensor_bytes", DETECTRON / "zoo" / name / "net.pb") / published - 1)
@@ -45,6 +60,7 @@ def test_zoo_nets_need_what_was_published():
     assert len(errors) == 14 and max(errors) <= 0.025 and mean(errors) <= 0.012
 
 
+@needs_external
 @pytest.mark.parametrize("name", ZOO)
 def test_a_config_alone_gives_the_real_net(name):
     built, real = answer(config_of(name)), answer(DETECTRON / "zoo" / name / "net.pb")
@@ -55,14 +71,14 @@ def test_a_config_alone_gives_the_real_net(name):
             assert shapes.get(blob["name"]) == blob["shape"], blob
 
 
-@needs_reference
+@needs_external
 def test_the_bundled_cbnet_is_the_real_one():
     bundled = answer("cbnet-dual-x152")
     assert bundled["peak"]["tensor_bytes"] == pytest.approx(peak("tensor_bytes", CBNET), rel=0.02)
     assert "gpu_0/res4_23_branch2c_bn" in {blob["name"] for blob in bundled["blobs"]}
 
 
-@needs_reference
+@needs_external
 @pytest.mark.parametrize(
     "name, mib",
     [
@@ -76,18 +92,18 @@ def test_inference(name, mib):
     assert peak("tensor_bytes", config_of(name), "--infer") == pytest.approx(mib * MIB, rel=0.03)
 
 
-@needs_reference
+@needs_external
 @pytest.mark.parametrize("head", ["mask", "keypoint"])
 def test_an_inference_net_alone_says_which_head_it_lacks(head):
     name = f"e2e_{head}_rcnn_R-50-FPN_1x"
     config = config_of(name)
-    net = REFERENCE / "detectron/inference" / name / "net.pb"
+    net = DETECTRON / "inference" / name / "net.pb"
     alone = answer(net, config.with_name("param_init_net.pb"), "--config", config)
     assert any(line.startswith(f"The {head} net") for line in alone["assumptions"])
     assert not any("not counted" in line for line in answer(config, "--infer")["assumptions"])
 
 
-@needs_reference
+@needs_external
 def test_verdicts_of_public_reports():
     x152 = config_of("e2e_mask_rcnn_X-152-32x8d-FPN-IN5k_1.44x")
     ophunt(x152, "--infer", "--card", "titan v", status=1)
@@ -95,7 +111,7 @@ def test_verdicts_of_public_reports():
     ophunt(config_of("e2e_keypoint_rcnn_R-50-FPN_1x"), "--card", "GTX 1080", status=1)
 
 
-@needs_reference
+@needs_external
 @unsanitized
 def test_the_cpu_really_trains():
     run = [DETECTRON / "tutorial-1gpu/net.pbtxt", "--scale", 0.2, "--iters", 3]

@@ -2,7 +2,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from program import REFERENCE, answer, needs_reference, needs_standin, ophunt, table
+from program import EXTERNAL, REFERENCE, answer, needs_external, needs_standin, ophunt, table
 
 ONNX_CASES = Path("/usr/share/libonnx-testdata/data/node")
 DEVICES = [
@@ -23,16 +23,14 @@ def test_built_in_cases_where_cudnn_needs_no_workspace():
     assert answer("test", "--gpu", 0, standin={"LEAN": 1})["failures"] == []
 
 
-@needs_reference
 @pytest.mark.parametrize("device, standin", DEVICES)
-def test_cases_from_real_caffe2(device, standin):
-    result = ophunt("test", REFERENCE / "caffe2/ops", *device, standin=standin)
-    assert (
-        result.stdout.splitlines()[-1] == f"{len(table('caffe2/ops/INDEX.tsv'))} passed, 0 failed"
-    )
+def test_cases_from_real_caffe2(device, standin, tmp_path):
+    shutil.unpack_archive(REFERENCE / "caffe2/ops.tar.xz", tmp_path)
+    result = ophunt("test", tmp_path / "ops", *device, standin=standin)
+    count = len(table(tmp_path / "ops/INDEX.tsv"))
+    assert result.stdout.splitlines()[-1] == f"{count} passed, 0 failed"
 
 
-@needs_reference
 @pytest.mark.parametrize("device, standin", DEVICES)
 def test_whole_nets_give_caffe2s_values(device, standin):
     result = answer("test", REFERENCE / "caffe2/nets", *device, standin=standin)
@@ -55,8 +53,8 @@ def test_a_wrong_value_fails_with_the_worst_element_and_a_command(tmp_path):
     assert lines[-2:] == [f"  ophunt test {case}", "0 passed, 1 failed"]
 
 
-@needs_reference
+@needs_external
 def test_every_operator_of_the_reference_exports_is_listed():
     listed = ophunt("ops").stdout.split()
-    for row in table("pytorch/onnx/INDEX.tsv"):
+    for row in table(EXTERNAL / "pytorch/onnx/INDEX.tsv"):
         assert {entry.split(":")[0] for entry in row["operators"].split()} <= set(listed)

@@ -1,11 +1,14 @@
 import numpy as np
 import pytest
 from onnx_models import node, perceptron, save
-from program import REFERENCE, answer, each_row, needs_reference, ophunt, peak, refusal
+from program import answer, each_row, ophunt, peak, reference, refusal
 from recorded_peaks import options_of, peak_of
 
-EXPORTS = REFERENCE / "pytorch/onnx"
 WEIGHT_BYTES = 4 * 110_000
+
+
+def export(name):
+    return reference(f"pytorch/onnx/{name}.onnx")
 
 
 def bytes_that_only_the_cpu_keeps(row):
@@ -18,7 +21,7 @@ def bytes_that_only_the_cpu_keeps(row):
 @each_row("pytorch/pytorch-peaks.tsv", naming_columns=5)
 def test_peaks_of_real_pytorch(row):
     real = peak_of(row)
-    ours = peak("live_bytes", EXPORTS / f"{row['model']}.onnx", *options_of(row))
+    ours = peak("live_bytes", export(row["model"]), *options_of(row))
     assert ours == pytest.approx(
         real - bytes_that_only_the_cpu_keeps(row), rel=0.1 if row["mode"] == "infer" else 0.02
     )
@@ -61,13 +64,11 @@ def test_an_open_dimension_asks_for_its_size(tmp_path):
     assert answer(model, "--dim", "length=7", "--batch", 3)["inputs"] == {"x": [3, 7]}
 
 
-@needs_reference
 @pytest.mark.parametrize("name", ["resnet50_default", "resnet50_legacy_eval"])
 def test_training_a_folded_export_warns(name):
-    assert "BatchNorm" in ophunt(EXPORTS / f"{name}.onnx", "--train").stderr
+    assert "BatchNorm" in ophunt(export(name), "--train").stderr
 
 
-@needs_reference
 @pytest.mark.parametrize(
     "default, scripted",
     [
@@ -76,13 +77,12 @@ def test_training_a_folded_export_warns(name):
     ],
 )
 def test_both_exporters_give_the_same_need(default, scripted):
-    needs = [peak("live_bytes", EXPORTS / f"{n}.onnx", "--batch", 8) for n in (default, scripted)]
+    needs = [peak("live_bytes", export(n), "--batch", 8) for n in (default, scripted)]
     assert needs[0] == pytest.approx(needs[1], rel=0.05)
 
 
-@needs_reference
 def test_a_batch_that_cannot_change_gives_the_export_line():
-    assert "dynamic_axes" in refusal(EXPORTS / "vit_b_16_default.onnx", "--batch", 8)
+    assert "dynamic_axes" in refusal(export("vit_b_16_default"), "--batch", 8)
 
 
 def test_an_optional_workspace_is_never_the_failure():
