@@ -1,0 +1,12 @@
+/* What PyTorch's history leaves out, and its allocator's rules determine. */
+#pragma once
+
+#include "harness/memory/pool.h"
+#include "harness/recording/recording.h"
+
+/* The options among `allocator_settings` that our pool knows. */
+oh_pool_options oh_recording_pool_options(const oh_recording *recording);
+
+/* Sets `granted` wherever it is 0: the rounded request, and the tail behind it if that was too
+ * short to be split off. */
+void oh_recording_grant(oh_recording *recording);
