@@ -17,7 +17,11 @@ typedef enum {
     OH_DEVICE_OOM,    /* a result, not an error */
     OH_LIBRARY_LIMIT, /* cuDNN or cuBLAS refuses the size; more memory would not help */
     OH_DEVICE_FAILED, /* no device, or a kernel fault */
+    OH_UNSUPPORTED,   /* sound input that needs an operator or a type that ophunt lacks */
 } oh_status;
+
+/* Whether the input is to blame, and not a device. */
+#define OH_IS_REFUSAL(status) ((status) == OH_INVALID || (status) == OH_UNSUPPORTED)
 
 typedef struct {
     char text[2048];

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "harness/report/report.h"
+#include "harness/session/frontend.h"
 
 enum { OH_BUNDLE_FORMAT = 1 };
 #define OH_BUNDLE_NET "net.pb"
@@ -17,6 +18,3 @@ typedef struct {
 /* Adds the net to `files` as OH_BUNDLE_NET, and seals them. Free the bundle whatever the status. */
 oh_status oh_bundle_read(oh_files *files, const char *path, oh_bundle *bundle, oh_error *err);
 void oh_bundle_free(oh_bundle *bundle);
-
-/* repro.c: the smallest net that fails as the answer's does, as text. */
-void oh_write_repro(const oh_answer *answer, const oh_words *limit, oh_text *out);

@@ -3,17 +3,11 @@
 
 #include "harness/bundle/bundle.h"
 
-enum { MANIFEST, SUMMARY, JSON, CSV, PAGE, NET, REPRO, MEMBERS };
-
-static const char *const member_names[MEMBERS] = {"manifest.json", "report.md",   "report.json",
-                                                  "ops.csv",       "report.html", OH_BUNDLE_NET,
-                                                  "repro.pbtxt"};
-
 /* A real card becomes its figures, so that any machine can predict for it. */
 static void describe_limit(const oh_answer *a, oh_arena *arena, oh_words *words) {
     const oh_target *target = a->target;
-    if (!target->gpu_count || target->card || a->job->typed->memory >= 0) {
-        oh_options_select(a->job->typed, OH_ABOUT_LIMIT, words);
+    if (!target->gpu_count || target->card || a->source->request->memory >= 0) {
+        oh_request_select(a->source->request, OH_ABOUT_LIMIT, words);
         return;
     }
     const char *const names[] = {"--memory", "--context", "--others"};
@@ -37,7 +31,7 @@ static void add_versions(oh_document *doc, const oh_answer *a) {
     const oh_target *target = a->target;
     oh_document_add(doc, OH_HEADING, "Setting");
     oh_document_add(doc, OH_DETAIL, "ophunt " OH_VERSION ", runtime %s, cuDNN %s",
-                    oh_runtime_name(a->settings.runtime), a->settings.cudnn ? "on" : "off");
+                    oh_settings_runtime(&a->settings)->name, a->settings.cudnn ? "on" : "off");
     if (!target->gpu_count) {
         oh_document_add(doc, OH_DETAIL,
                         "card: %s; no GPU was used, so there are no driver or library versions",
@@ -52,13 +46,13 @@ static void add_versions(oh_document *doc, const oh_answer *a) {
 }
 
 /* Files appear by their names alone. */
-static void add_commands(oh_document *doc, const oh_options *typed, const char *path) {
+static void add_commands(oh_document *doc, const oh_request *typed, const char *path) {
     oh_words words = {0};
     for (int i = 0; i < typed->operands.count; i++)
         *OH_PUSH(words) = oh_path_name(typed->operands.items[i]);
     if (typed->config)
         oh_words_add(&words, (const char *[]){"--config", oh_path_name(typed->config)}, 2);
-    oh_options_select(typed, OH_ABOUT_NET | OH_ABOUT_LIMIT | OH_ABOUT_DEVICE, &words);
+    oh_request_select(typed, OH_ABOUT_NET | OH_ABOUT_LIMIT | OH_ABOUT_DEVICE, &words);
     oh_text line = {0};
     oh_words_quote(&words, &line);
     oh_document_add(doc, OH_CODE, "ophunt%s", line.bytes);
@@ -79,16 +73,17 @@ static void write_summary(const oh_answer *a, const char *path, oh_text *out) {
     add_versions(&doc, a);
     oh_document_notes(&doc, "Assumptions", &a->assumptions);
     oh_document_add(&doc, OH_HEADING, "Commands");
-    add_commands(&doc, a->job->typed, path);
+    add_commands(&doc, a->source->request, path);
     oh_render_markdown(&doc, out);
     oh_document_free(&doc);
 }
 
-static bool add_members(zip_t *archive, const oh_text *members) {
-    for (int i = 0; i < MEMBERS; i++) {
-        if (!members[i].length) continue;
-        zip_source_t *source = zip_source_buffer(archive, members[i].bytes, members[i].length, 0);
-        const zip_int64_t index = source ? zip_file_add(archive, member_names[i], source, 0) : -1;
+static bool add_members(zip_t *archive, const oh_members *members) {
+    for (int i = 0; i < members->count; i++) {
+        const oh_member *member = &members->items[i];
+        zip_source_t *source =
+            zip_source_buffer(archive, member->content.bytes, member->content.length, 0);
+        const zip_int64_t index = source ? zip_file_add(archive, member->name, source, 0) : -1;
         if (index < 0) {
             zip_source_free(source);
             return false;
@@ -100,7 +95,7 @@ static bool add_members(zip_t *archive, const oh_text *members) {
     return true;
 }
 
-static bool compress(const oh_text *members, oh_text *out) {
+static bool compress(const oh_members *members, oh_text *out) {
     zip_source_t *memory = zip_source_buffer_create(NULL, 0, 0, NULL);
     zip_t *archive = memory ? zip_open_from_source(memory, ZIP_TRUNCATE, NULL) : NULL;
     if (archive) zip_source_keep(memory);
@@ -115,25 +110,30 @@ static bool compress(const oh_text *members, oh_text *out) {
     return whole;
 }
 
+static oh_text *new_member(oh_members *members, const char *name) {
+    oh_member *member = OH_PUSH(*members);
+    member->name = name;
+    return &member->content;
+}
+
 oh_status oh_bundle_write(const oh_answer *a, const char *path, oh_error *err) {
-    oh_text members[MEMBERS] = {0}, archive = {0};
+    oh_members members = {0};
+    oh_text archive = {0};
     oh_arena arena = {0};
     oh_words limit = {0};
     describe_limit(a, &arena, &limit);
-    write_manifest(&limit, &members[MANIFEST]);
-    write_summary(a, path, &members[SUMMARY]);
-    oh_answer_render(a, OH_JSON, true, false, &members[JSON]);
-    oh_answer_render(a, OH_CSV, true, false, &members[CSV]);
-    oh_answer_render(a, OH_HTML, true, false, &members[PAGE]);
-    if (a->run.failure.happened) oh_write_repro(a, &limit, &members[REPRO]);
-    oh_job source;
+    write_manifest(&limit, new_member(&members, "manifest.json"));
+    write_summary(a, path, new_member(&members, "report.md"));
+    oh_answer_render(a, OH_JSON, true, false, new_member(&members, "report.json"));
+    oh_answer_render(a, OH_CSV, true, false, new_member(&members, "ops.csv"));
+    oh_answer_render(a, OH_HTML, true, false, new_member(&members, "report.html"));
     oh_status status =
-        oh_job_export(&source, a->job->files, a->job->typed, false, &members[NET], err);
-    oh_job_free(&source);
-    if (status == OH_OK && !compress(members, &archive))
+        a->source->type->pack ? a->source->type->pack(a, &limit, &members, err) : OH_OK;
+    if (status == OH_OK && !compress(&members, &archive))
         status = oh_fail(err, OH_INVALID, "%s: libzip cannot pack it", path);
     if (status == OH_OK) status = oh_file_write(path, archive.bytes, archive.length, err);
-    for (int i = 0; i < MEMBERS; i++) oh_text_free(&members[i]);
+    for (int i = 0; i < members.count; i++) oh_text_free(&members.items[i].content);
+    free(members.items);
     oh_text_free(&archive);
     oh_arena_free(&arena);
     free(limit.items);

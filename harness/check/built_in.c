@@ -117,9 +117,12 @@ static oh_status add_outputs(maker *m, const oh_op *op, const oh_case *spec, oh_
     return OH_OK;
 }
 
-oh_status oh_test_from_case(oh_test *test, const oh_op *op, const oh_case *spec, uint64_t seed,
-                            oh_error *err) {
-    *test = (oh_test){oh_graph_new(), .iterations = 1, .fails = spec->fails,
+oh_status oh_test_from_case(oh_test *test, const oh_registry *registry, const oh_op *op,
+                            const oh_case *spec, uint64_t seed, oh_error *err) {
+    *test = (oh_test){.graph = oh_graph_new(),
+                      .registry = registry,
+                      .iterations = 1,
+                      .fails = spec->fails,
                       .skip_gradient = spec->skip_gradient};
     maker m = {test->graph, .seed = seed, .err = err};
     draw_variables(&m, spec->vary);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "harness/format/formats.h"
+#include "harness/op/registry.h"
 #include "harness/run/runner.h"
 #include "harness/session/files.h"
 
@@ -15,6 +16,7 @@ typedef struct {
 /* A net with its inputs as feeds, and what must come out. */
 typedef struct {
     oh_graph *graph;
+    const oh_registry *registry;
     oh_config config;
     oh_files files;
     OH_VECTOR(oh_expected) expected;
@@ -25,11 +27,12 @@ typedef struct {
 } oh_test;
 
 /* Free the test whatever the status. `seed` chooses the values of a case's variables. */
-oh_status oh_test_from_case(oh_test *test, const oh_op *op, const oh_case *spec, uint64_t seed,
-                            oh_error *err);
+oh_status oh_test_from_case(oh_test *test, const oh_registry *registry, const oh_op *op,
+                            const oh_case *spec, uint64_t seed, oh_error *err);
 /* Caffe2's net.pb, inputs.pb and outputs.pb, or ONNX's model.onnx and test_data_set_0. Sets
  * `*unsupported` if the case needs an operator or a type that ophunt does not have. */
-oh_status oh_test_from_folder(oh_test *test, const char *folder, bool *unsupported, oh_error *err);
+oh_status oh_test_from_folder(oh_test *test, const oh_registry *registry, const char *folder,
+                              bool *unsupported, oh_error *err);
 bool oh_is_test_folder(const char *folder);
 void oh_test_free(oh_test *test);
 

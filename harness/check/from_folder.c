@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "harness/check/check.h"
-#include "ops/registry.h"
 
 typedef struct {
     oh_test *test;
@@ -119,39 +118,39 @@ static bool drops_some(const oh_graph *graph, const oh_node *dropout) {
 }
 
 /* No generator of ours gives the reference's numbers, so only shapes can be compared. */
-static bool draws_at_random(const oh_graph *graph) {
+static bool draws_at_random(const oh_test *test) {
+    const oh_graph *graph = test->graph;
     for (int at = 0; at < graph->nodes.count; at++) {
         const oh_node *node = graph->nodes.items[at];
         if (oh_equal(node->type, "Dropout")
                 ? drops_some(graph, node)
-                : (oh_registry_find(node->type, node->opset)->flags & OH_OP_RANDOM) != 0)
+                : (oh_registry_find(test->registry, node->type, node->opset)->flags &
+                   OH_OP_RANDOM) != 0)
             return true;
     }
     return false;
 }
 
-static oh_status refuse_unknown(oh_node *node, void *err) {
-    if (oh_registry_find(node->type, node->opset)) return OH_OK;
-    return oh_fail((oh_error *)err, OH_INVALID, "operator %s is not supported", node->type);
+static oh_status refuse_unknown(oh_node *node, void *context) {
+    const loader *l = context;
+    if (oh_registry_find(l->test->registry, node->type, node->opset)) return OH_OK;
+    return oh_fail(l->err, OH_INVALID, "operator %s is not supported", node->type);
 }
 
-oh_status oh_test_from_folder(oh_test *test, const char *folder, bool *unsupported, oh_error *err) {
-    *test = (oh_test){oh_graph_new(), .iterations = 1};
+oh_status oh_test_from_folder(oh_test *test, const oh_registry *registry, const char *folder,
+                              bool *unsupported, oh_error *err) {
+    *test = (oh_test){.graph = oh_graph_new(), .registry = registry, .iterations = 1};
     loader l = {test, folder, .err = err};
     const bool onnx = test->from_onnx = !has_file(folder, "net.pb");
     oh_status status = onnx ? read_onnx(&l) : read_caffe2(&l);
-    oh_error unknown;
-    if (oh_nodes_visit(test->graph->nodes.items, test->graph->nodes.count, refuse_unknown,
-                       &unknown) != OH_OK) {
-        *err = unknown;
+    if (oh_nodes_visit(test->graph->nodes.items, test->graph->nodes.count, refuse_unknown, &l) !=
+        OH_OK)
         status = OH_INVALID;
-    }
     *unsupported =
         onnx && status != OH_OK &&
         (strstr(err->text, "not supported") || strstr(err->text, "no standard operator set"));
     if (status == OH_OK) status = expect_outputs(&l);
-    for (int i = 0; status == OH_OK && draws_at_random(test->graph) && i < test->expected.count;
-         i++)
+    for (int i = 0; status == OH_OK && draws_at_random(test) && i < test->expected.count; i++)
         test->expected.items[i].tensor.data = NULL;
     free(l.inputs.items);
     free(l.outputs.items);

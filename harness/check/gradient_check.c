@@ -6,7 +6,6 @@
 #include "harness/op/element.h"
 #include "harness/op/random.h"
 #include "harness/rewrite/rewrite.h"
-#include "ops/registry.h"
 
 enum { MOST_PROBED = 24 }; /* elements of each input */
 #define STEP 0.004f
@@ -134,10 +133,10 @@ static oh_status derive_and_compare(checker *k, oh_device *device, int loss,
     oh_graph *graph = k->test->graph;
     const oh_blob_ids losses = {&loss, 1};
     const oh_backward_rules rules = {graph->opset == OH_CAFFE2_OPSET ? OH_CAFFE2 : OH_PYTORCH};
-    OH_TRY(oh_registry_bind(graph, NULL, k->err));
+    OH_TRY(oh_registry_bind(k->test->registry, graph, NULL, k->err));
     /* A rule may refuse some arguments; then there is no gradient to check. */
     if (oh_add_backward(graph, &losses, rules, trained, k->err) != OH_OK) return OH_OK;
-    OH_TRY(oh_registry_bind(graph, NULL, k->err));
+    OH_TRY(oh_registry_bind(k->test->registry, graph, NULL, k->err));
     oh_tensor *gradients =
         oh_arena_alloc(&graph->arena, (size_t)trained->count + 1, sizeof *gradients);
     for (int i = 0; i < trained->count; i++)

@@ -4,8 +4,6 @@
 #include "harness/device/devices.h"
 #include "harness/op/element.h"
 #include "harness/rewrite/rewrite.h"
-#include "ops/detect/detectron_net.h"
-#include "ops/registry.h"
 
 /* Sums in another order differ by a share of their largest term, not of their result. */
 #define RELATIVE_TOLERANCE 1e-4
@@ -22,10 +20,8 @@ void oh_test_free(oh_test *test) {
 
 oh_status oh_bench_open(oh_bench *bench, oh_test *test, oh_device *device, uint64_t seed,
                         oh_error *err) {
-    *bench = (oh_bench){
-        {test->graph, &test->config, .detectron = test->config.from_file, .batch = 1, .stride = 1},
-        oh_default_settings()};
-    if (test->config.from_file) bench->workload.batch = oh_detectron_images(&test->config, 1).count;
+    *bench = (oh_bench){{.graph = test->graph, .config = &test->config, .batch = 1, .stride = 1},
+                        oh_default_settings()};
     for (int gpu = 0; gpu < OH_MAX_GPUS; gpu++) bench->settings.devices[gpu] = device;
     if (test->graph->opset != OH_CAFFE2_OPSET) bench->settings.runtime = OH_PYTORCH;
     bench->settings.cudnn = device->window_library != NULL;
@@ -152,7 +148,7 @@ static oh_status run_on(oh_test *test, oh_device *device, uint64_t seed, oh_tens
 oh_status oh_test_run(oh_test *test, oh_device *gpu, uint64_t seed, oh_error *err) {
     oh_tensor *results =
         oh_arena_alloc(&test->graph->arena, (size_t)test->expected.count + 1, sizeof *results);
-    oh_status status = oh_registry_bind(test->graph, NULL, err);
+    oh_status status = oh_registry_bind(test->registry, test->graph, NULL, err);
     if (status == OH_OK) oh_assign_roles(test->graph);
     for (int i = 0; i < test->expected.count; i++) {
         const int blob = oh_graph_find(test->graph, test->expected.items[i].name);

@@ -5,22 +5,57 @@
 
 #include "harness/base/suggest.h"
 #include "harness/cli/cli.h"
-#include "nets/nets.h"
 
-static const struct {
+#define ANY_SOURCE (OH_ABOUT_NET | OH_ABOUT_FILES | OH_ABOUT_PROGRAM | OH_ABOUT_MODEL)
+#define ANY_RUN (ANY_SOURCE | OH_ABOUT_LIMIT | OH_ABOUT_DEVICE)
+
+typedef struct {
     const char *name, *usage, *about;
     oh_status (*run)(oh_command *command);
-} commands[] = {
-    {"run", "[run] NET [INIT]", "memory after each operator, and the verdict", oh_command_run},
-    {"fit", "fit NET [INIT]", "the largest batch and scale on a card", oh_command_fit},
-    {"explain", "explain LOG [--net NET]", "diagnose a pasted log (- reads standard input)",
-     oh_command_explain},
-    {"replay", "replay BUNDLE", "run what --report wrote", oh_command_replay},
-    {"test", "test [CASE_DIR...]", "check operators", oh_command_test},
-    {"cards", "cards", "the cards that --card knows", oh_command_cards},
-    {"devices", "devices", "this machine's GPUs and their links", oh_command_devices},
-    {"ops", "ops", "the operators", oh_command_ops},
-    {"nets", "nets [NAME -o FILE]", "list the bundled nets, or write one", oh_command_nets},
+    oh_option_set options;
+} command_type;
+
+/* The first is the default. */
+static const command_type commands[] = {
+    {.name = "run",
+     .usage = "[run] NET [INIT]",
+     .about = "memory after each operator, and the verdict",
+     .run = oh_command_run,
+     .options = {ANY_RUN, "--all --no-remedies --report"}},
+    {.name = "fit",
+     .usage = "fit NET [INIT]",
+     .about = "the largest batch and scale on a card",
+     .run = oh_command_fit,
+     .options = {ANY_RUN, "--over"}},
+    {.name = "explain",
+     .usage = "explain LOG [--net NET]",
+     .about = "diagnose a pasted log (- reads standard input)",
+     .run = oh_command_explain,
+     .options = {ANY_RUN, "--net --no-remedies"}},
+    {.name = "replay",
+     .usage = "replay BUNDLE",
+     .about = "run what --report wrote",
+     .run = oh_command_replay,
+     .options = {ANY_RUN, "--all --no-remedies --report"}},
+    {.name = "test",
+     .usage = "test [CASE_DIR...]",
+     .about = "check operators",
+     .run = oh_command_test,
+     .options = {OH_ABOUT_DEVICE, "--op --seed --all"}},
+    {.name = "cards",
+     .usage = "cards",
+     .about = "the cards that --card knows",
+     .run = oh_command_cards},
+    {.name = "devices",
+     .usage = "devices",
+     .about = "this machine's GPUs and their links",
+     .run = oh_command_devices},
+    {.name = "ops", .usage = "ops", .about = "the operators", .run = oh_command_ops},
+    {.name = "nets",
+     .usage = "nets [NAME -o FILE]",
+     .about = "list the bundled nets, or write one",
+     .run = oh_command_nets,
+     .options = {ANY_SOURCE}},
 };
 
 static oh_status show_help(oh_command *command) {
@@ -33,7 +68,7 @@ static oh_status show_help(oh_command *command) {
     oh_text_puts(&text, "\nNET is a Caffe2 NetDef, an ONNX model, a Detectron config or a name "
                         "from `ophunt nets`.\n"
                         "Try: ophunt cbnet-dual-x152 --card 1080ti\n\nOptions:\n");
-    oh_options_describe(&text);
+    oh_request_describe(&text);
     oh_text_puts(
         &text,
         "\nExit status: 0 fits; 1 out of memory, or a check failed; 2 bad input; 3 no device.\n");
@@ -46,10 +81,27 @@ static oh_status show_version(oh_command *command) {
     return oh_cli_emit(command, &text);
 }
 
+static oh_status start(oh_command *command, const command_type *type) {
+    if (command->request.report && !oh_has_word(type->options.names, "--report"))
+        return oh_fail(&command->err, OH_INVALID, "--report describes one run; use it without `%s`",
+                       type->name);
+    char taker[64];
+    snprintf(taker, sizeof taker, "`ophunt %s`", type->name);
+    oh_cli_warn_of_others(command, type->options, taker);
+    return type->run(command);
+}
+
+static bool is_listed(const oh_context *context, const char *name) {
+    const oh_listing *listing;
+    for (int i = 0; (listing = oh_context_listing(context, i)); i++)
+        if (oh_equal(listing->name, name)) return true;
+    return false;
+}
+
 static oh_status dispatch(oh_command *command) {
-    oh_words *operands = &command->options.operands;
-    if (command->options.version) return show_version(command);
-    if (command->options.help || (operands->count && oh_equal(operands->items[0], "help")))
+    oh_words *operands = &command->request.operands;
+    if (command->request.version) return show_version(command);
+    if (command->request.help || (operands->count && oh_equal(operands->items[0], "help")))
         return show_help(command);
     if (!operands->count)
         return oh_fail(&command->err, OH_INVALID,
@@ -59,13 +111,14 @@ static oh_status dispatch(oh_command *command) {
         oh_suggest_offer(&near, commands[i].name);
         if (!oh_equal(commands[i].name, near.word)) continue;
         memmove(operands->items, operands->items + 1, --operands->count * sizeof *operands->items);
-        return commands[i].run(command);
+        command->request.after_dashes = (int)oh_min(command->request.after_dashes, operands->count);
+        return start(command, &commands[i]);
     }
     if (near.best && !strpbrk(near.word, "./-") && !oh_file_exists(near.word) &&
-        !oh_bundled_net_named(near.word))
+        !is_listed(command->context, near.word))
         return oh_fail(&command->err, OH_INVALID, "%s is neither a file nor a command%s", near.word,
                        oh_suggest_phrase(&near));
-    return oh_command_run(command);
+    return start(command, &commands[0]);
 }
 
 static void report_exhaustion(void) {
@@ -78,22 +131,29 @@ static void *json_alloc(size_t bytes) {
     return oh_realloc(NULL, 1, bytes);
 }
 
-int oh_cli_main(int argc, char **argv) {
+void oh_cli_start(void) {
     oh_alloc_on_exhaustion(report_exhaustion);
     json_set_alloc_funcs(json_alloc, free);
     /* Both then fail a write, which leaves no partial file, in place of ending the process. */
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
-    oh_command command = {0};
+}
+
+int oh_cli_main(oh_context *context, int argc, char **argv) {
+    oh_files files = {0};
+    context->files = &files;
+    oh_command command = {.context = context};
     oh_status status =
-        oh_options_parse((const char *const *)argv + 1, argc - 1, &command.options, &command.err);
+        oh_request_parse((const char *const *)argv + 1, argc - 1, &command.request, &command.err);
     if (status == OH_OK) status = dispatch(&command);
     if (status != OH_OK)
         oh_cli_tell(status == OH_LIBRARY_LIMIT ? "a library's limit, not a lack of memory: " : "",
                     command.err.text);
-    oh_options_free(&command.options);
-    oh_files_close(&command.files);
-    return status == OH_OK        ? (int)command.exit
-           : status == OH_INVALID ? OH_EXIT_BAD_INPUT
-                                  : OH_EXIT_NO_DEVICE;
+    oh_request_free(&command.request);
+    oh_notes_free(&command.told);
+    oh_files_close(&files);
+    context->files = NULL;
+    return status == OH_OK         ? (int)command.exit
+           : OH_IS_REFUSAL(status) ? OH_EXIT_BAD_INPUT
+                                   : OH_EXIT_NO_DEVICE;
 }

@@ -57,7 +57,7 @@ static void describe_as_row(oh_document *doc, json_t *json) {
 /* The log's own card counts unless the user names one. */
 static oh_status join_net(oh_command *command, oh_log *log, int64_t capacity, oh_document *doc,
                           json_t *json) {
-    const oh_options *typed = &command->options;
+    const oh_request *typed = &command->request;
     oh_words words = {0};
     oh_words_add(&words, typed->words.items, typed->words.count);
     if (capacity > 0 && capacity <= OH_SIZE_LIMIT && !typed->card && typed->memory < 0 &&
@@ -67,34 +67,34 @@ static oh_status join_net(oh_command *command, oh_log *log, int64_t capacity, oh
             (const char *[]){"--memory", oh_arena_printf(&log->arena, "%" PRId64, capacity)}, 2);
     oh_words_add(&words, (const char *[]){"--", typed->net}, 2);
     oh_words_add(&words, typed->operands.items + 1, typed->operands.count - 1);
-    oh_options options;
+    oh_request request;
     oh_setup setup = {0};
     oh_answer answer = {0};
-    oh_status status = oh_options_parse(words.items, words.count, &options, &command->err);
-    if (status == OH_OK) status = oh_setup_open(&setup, command, &options, true);
+    oh_status status = oh_request_parse(words.items, words.count, &request, &command->err);
+    if (status == OH_OK) status = oh_setup_open(&setup, command, &request, OH_TO_RESIZE);
     if (status == OH_OK) status = oh_setup_answer(&setup, command, &answer);
     if (status == OH_OK) status = oh_join_log(log, &answer, doc, json, &command->err);
     oh_answer_free(&answer);
     oh_setup_close(&setup);
-    oh_options_free(&options);
+    oh_request_free(&request);
     free(words.items);
     return status;
 }
 
 static oh_status explain(oh_command *command, oh_log *log) {
-    const oh_options *options = &command->options;
+    const oh_request *request = &command->request;
     const oh_card *card = NULL;
-    if (options->card) OH_TRY(oh_card_find(options->card, &card, &command->err));
+    if (request->card) OH_TRY(oh_card_find(request->card, &card, &command->err));
     const int64_t said = log->number[OH_SAYS_TOTAL] >= 0 ? log->number[OH_SAYS_TOTAL]
                                                          : log->number[OH_SAYS_SMI_TOTAL];
-    if (said < 0) log->number[OH_SAYS_SMI_TOTAL] = card ? oh_card_capacity(card) : options->memory;
+    if (said < 0) log->number[OH_SAYS_SMI_TOTAL] = card ? oh_card_capacity(card) : request->memory;
     oh_diagnosis diagnosis = oh_diagnose(log);
     diagnosis.capacity = said;
     oh_document doc = {0};
     json_t *json = diagnosis_json(log, &diagnosis);
     if (oh_cli_format(command) == OH_CSV) describe_as_row(&doc, json);
-    describe(&doc, log, &diagnosis, options->net != NULL);
-    const oh_status status = options->net ? join_net(command, log, said, &doc, json) : OH_OK;
+    describe(&doc, log, &diagnosis, request->net != NULL);
+    const oh_status status = request->net ? join_net(command, log, said, &doc, json) : OH_OK;
     if (status == OH_OK) return oh_cli_emit_document(command, &doc, json, NULL);
     oh_document_free(&doc);
     json_decref(json);
@@ -102,12 +102,15 @@ static oh_status explain(oh_command *command, oh_log *log) {
 }
 
 oh_status oh_command_explain(oh_command *command) {
-    const oh_words *operands = &command->options.operands;
-    if (operands->count < 1 || operands->count > (command->options.net ? 2 : 1))
+    const oh_words *operands = &command->request.operands;
+    if (operands->count < 1 || operands->count > (command->request.net ? 2 : 1))
         return oh_fail(&command->err, OH_INVALID,
                        "give one LOG, or - for standard input; its net goes after --net");
+    if (!command->request.net)
+        oh_cli_warn_of_others(command, (oh_option_set){0, "--card --memory"},
+                              "a log without its net");
     const oh_file *file;
-    OH_TRY(oh_files_get(&command->files, operands->items[0], &file, &command->err));
+    OH_TRY(oh_files_get(command->context->files, operands->items[0], &file, &command->err));
     oh_paste paste;
     oh_log log = {0};
     oh_status status = oh_paste_clean(file, &paste, &command->err);

@@ -2,8 +2,6 @@
 #include <stdlib.h>
 
 #include "harness/cli/cli.h"
-#include "nets/nets.h"
-#include "ops/registry.h"
 
 /* A size at the end gets a hyphen, which --card ignores: "1060-3gb". */
 static void add_key(oh_document *doc, const oh_card *card) {
@@ -37,9 +35,13 @@ oh_status oh_command_cards(oh_command *command) {
         oh_document_cell(&doc, "%s%" PRId64, !raw && oh_card_capacity_is_estimated(card) ? "~" : "",
                          oh_card_capacity(card) / unit);
         oh_document_cell(&doc, "%" PRId64,
-                         oh_context_bytes(card->compute_capability, OH_CAFFE2) / unit);
+                         oh_context_bytes(card->compute_capability,
+                                          oh_runtimes[OH_CAFFE2].loads_kernels_lazily) /
+                             unit);
         oh_document_cell(&doc, "%" PRId64,
-                         oh_context_bytes(card->compute_capability, OH_PYTORCH) / unit);
+                         oh_context_bytes(card->compute_capability,
+                                          oh_runtimes[OH_PYTORCH].loads_kernels_lazily) /
+                             unit);
     }
     oh_document_add(
         &doc, OH_LINE,
@@ -127,11 +129,12 @@ static int by_name(const void *first, const void *second) {
 oh_status oh_command_ops(oh_command *command) {
     static const char *const dialects[] = {"", "caffe2", "onnx", "both"};
     oh_document doc = {0};
+    const int count = command->context->registry.ops.count;
     const oh_op **sorted =
-        oh_arena_copy(&doc.arena, oh_registry, oh_registry_count * sizeof *sorted);
-    qsort(sorted, (size_t)oh_registry_count, sizeof *sorted, by_name);
+        oh_arena_copy(&doc.arena, command->context->registry.ops.items, count * sizeof *sorted);
+    qsort(sorted, (size_t)count, sizeof *sorted, by_name);
     oh_document_grid(&doc, "Name|Format|Gradient|>Cases|Description");
-    for (int i = 0; i < oh_registry_count; i++) {
+    for (int i = 0; i < count; i++) {
         const oh_op *op = sorted[i];
         oh_document_cell(&doc, "%s", op->name);
         oh_document_cell(&doc, "%s", dialects[op->dialects]);
@@ -143,25 +146,25 @@ oh_status oh_command_ops(oh_command *command) {
 }
 
 static oh_status write_net(oh_command *command) {
-    const char *path = command->options.output;
+    const char *path = command->request.output;
     if (!path)
         return oh_fail(&command->err, OH_INVALID,
                        "name the file to write: -o net.pb, or -o net.pbtxt for text");
-    oh_job job;
     oh_text text = {0};
-    oh_status status = oh_job_export(&job, &command->files, &command->options,
-                                     oh_ends_with(path, "txt"), &text, &command->err);
+    oh_status status =
+        oh_source_save(command->context, &command->request, path, &text, &command->err);
     if (status == OH_OK) status = oh_cli_emit(command, &text);
-    oh_job_free(&job);
+    oh_text_free(&text);
     return status;
 }
 
 oh_status oh_command_nets(oh_command *command) {
-    if (command->options.operands.count) return write_net(command);
+    if (command->request.operands.count) return write_net(command);
+    oh_cli_warn_of_others(command, (oh_option_set){0}, "the list of nets");
     oh_document doc = {0};
     oh_document_grid(&doc, "Name|Description|Defaults");
-    for (const oh_bundled_net *net = oh_bundled_nets; net < oh_bundled_nets + oh_bundled_net_count;
-         net++) {
+    const oh_listing *net;
+    for (int i = 0; (net = oh_context_listing(command->context, i)); i++) {
         const char *defaults = "";
         for (const char *const *word = net->options; *word; word++)
             defaults = oh_arena_printf(&doc.arena, "%s%s%s", defaults, *defaults ? " " : "", *word);

@@ -59,52 +59,52 @@ static oh_status report(oh_command *command, const oh_bundle *bundle, const oh_a
     if (format == OH_JSON)
         oh_render_json(now, &text);
     else
-        oh_answer_render(answer, format, command->options.all, oh_cli_colour(command), &text);
+        oh_answer_render(answer, format, command->request.all, oh_cli_colour(command), &text);
     if (format == OH_TABLE || format == OH_MARKDOWN)
         oh_render(&doc, NULL, format, oh_cli_colour(command), &text);
     oh_document_free(&doc);
     json_decref(now);
     command->exit = answer->verdict == OH_OOM ? OH_EXIT_FAILS : OH_EXIT_FITS;
     OH_TRY(oh_cli_emit(command, &text));
-    return command->options.report ? oh_bundle_write(answer, command->options.report, &command->err)
+    return command->request.report ? oh_bundle_write(answer, command->request.report, &command->err)
                                    : OH_OK;
 }
 
 /* The bundle's card counts unless the user names another. */
 static oh_status combine_options(oh_command *command, const oh_bundle *bundle,
-                                 oh_options *options) {
-    const oh_options *typed = &command->options;
-    oh_options stored;
+                                 oh_request *request) {
+    const oh_request *typed = &command->request;
+    oh_request stored;
     oh_words words = {0};
     oh_status status =
-        oh_options_parse(bundle->limit.items, bundle->limit.count, &stored, &command->err);
+        oh_request_parse(bundle->limit.items, bundle->limit.count, &stored, &command->err);
     *OH_PUSH(words) = OH_BUNDLE_NET;
     if (!typed->card && typed->memory < 0 && !typed->gpu)
-        oh_options_select(&stored, OH_ABOUT_LIMIT, &words);
+        oh_request_select(&stored, OH_ABOUT_LIMIT, &words);
     oh_words_add(&words, typed->words.items, typed->words.count);
     if (status == OH_OK)
-        status = oh_options_parse(words.items, words.count, options, &command->err);
-    oh_options_free(&stored);
+        status = oh_request_parse(words.items, words.count, request, &command->err);
+    oh_request_free(&stored);
     free(words.items);
     return status;
 }
 
 oh_status oh_command_replay(oh_command *command) {
-    if (command->options.operands.count != 1)
+    if (command->request.operands.count != 1)
         return oh_fail(&command->err, OH_INVALID, "give one bundle: ophunt replay FILE.zip");
     oh_bundle bundle;
-    oh_options options = {0};
+    oh_request request = {0};
     oh_setup setup = {0};
     oh_answer answer = {0};
-    oh_status status =
-        oh_bundle_read(&command->files, command->options.operands.items[0], &bundle, &command->err);
-    if (status == OH_OK) status = combine_options(command, &bundle, &options);
-    if (status == OH_OK) status = oh_setup_open(&setup, command, &options, false);
+    oh_status status = oh_bundle_read(command->context->files, command->request.operands.items[0],
+                                      &bundle, &command->err);
+    if (status == OH_OK) status = combine_options(command, &bundle, &request);
+    if (status == OH_OK) status = oh_setup_open(&setup, command, &request, OH_TO_RUN);
     if (status == OH_OK) status = oh_setup_answer(&setup, command, &answer);
     if (status == OH_OK) status = report(command, &bundle, &answer);
     oh_answer_free(&answer);
     oh_setup_close(&setup);
-    oh_options_free(&options);
+    oh_request_free(&request);
     oh_bundle_free(&bundle);
     return status;
 }

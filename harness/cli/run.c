@@ -8,65 +8,71 @@ static void tell_all(const char *prefix, const oh_notes *notes) {
     for (int i = 0; i < notes->lines.count; i++) oh_cli_tell(prefix, notes->lines.items[i]);
 }
 
-static void offer_prediction(oh_command *command, const oh_options *options, const char *verb) {
+static void offer_prediction(oh_command *command, const oh_request *request, const char *verb) {
     oh_words words = {0};
-    if (!command->files.sealed)
-        oh_words_add(&words, options->operands.items, options->operands.count);
-    oh_options_select(options, OH_ABOUT_NET | OH_ABOUT_FILES | OH_ABOUT_LIMIT, &words);
-    if (!options->card && options->memory < 0)
+    if (!command->context->files->sealed)
+        oh_words_add(&words, request->operands.items, request->operands.count);
+    oh_request_select(request, OH_ABOUT_NET | OH_ABOUT_FILES | OH_ABOUT_LIMIT, &words);
+    if (!request->card && request->memory < 0)
         oh_words_add(&words, (const char *[]){"--card", "1080ti"}, 2);
     oh_text line = {0};
     oh_words_quote(&words, &line);
     const oh_error cause = command->err;
-    if (!command->files.sealed)
+    if (!command->context->files->sealed)
         oh_error_set(&command->err, "%.900s. To predict without a GPU: ophunt%s%s", cause.text,
                      verb, line.bytes);
     oh_text_free(&line);
     free(words.items);
 }
 
-oh_status oh_setup_open(oh_setup *setup, oh_command *command, const oh_options *options,
-                        bool resizable) {
+oh_status oh_setup_open(oh_setup *setup, oh_command *command, const oh_request *request,
+                        oh_purpose purpose) {
     *setup = (oh_setup){0};
-    oh_status status = oh_job_open(&setup->job, &command->files, options, resizable, &command->err);
-    if (status == OH_OK)
-        status =
-            oh_target_open(&setup->target, options, setup->job.settings.runtime, &command->err);
-    if (status == OH_DEVICE_FAILED) offer_prediction(command, options, resizable ? " fit" : "");
-    if (status == OH_OK) tell_all("using ", &setup->job.used);
-    tell_all("warning: ", &setup->job.warnings);
+    oh_status status =
+        oh_source_open(command->context, request, purpose, &setup->source, &command->err);
+    const oh_source *source = setup->source;
+    if (status == OH_OK) {
+        oh_option_set taken = source->type->options;
+        taken.topics |= OH_ABOUT_COMMAND | OH_ABOUT_OUTPUT;
+        oh_cli_warn_of_others(command, taken, source->type->noun);
+        status = oh_target_open(&setup->target, request, source->settings.runtime, &command->err);
+    }
+    if (status == OH_DEVICE_FAILED)
+        offer_prediction(command, request, purpose == OH_TO_RESIZE ? " fit" : "");
+    if (status == OH_OK) tell_all("using ", &source->used);
+    if (source) tell_all("warning: ", &source->warnings);
     tell_all("warning: ", &setup->target.warnings);
     return status;
 }
 
 void oh_setup_close(oh_setup *setup) {
+    oh_source_close(setup->source);
     oh_target_close(&setup->target);
-    oh_job_free(&setup->job);
 }
 
 oh_status oh_setup_answer(oh_setup *setup, oh_command *command, oh_answer *answer) {
-    OH_TRY(oh_answer_find(answer, &setup->job, &setup->target, &command->err));
+    OH_TRY(oh_answer_find(answer, setup->source, &setup->target, &command->err));
     const bool needs_remedies =
-        answer->verdict >= OH_TIGHT && setup->target.limited && !command->options.no_remedies;
+        answer->verdict >= OH_TIGHT && setup->target.limited && !command->request.no_remedies;
     return needs_remedies ? oh_answer_add_remedies(answer, &command->err) : OH_OK;
 }
 
 static oh_status report(oh_command *command, const oh_answer *answer) {
-    const oh_options *options = &command->options;
+    const oh_request *request = &command->request;
     oh_text text = {0};
-    oh_answer_render(answer, oh_cli_format(command), options->all, oh_cli_colour(command), &text);
+    oh_answer_render(answer, oh_cli_format(command), request->all, oh_cli_colour(command), &text);
     command->exit = answer->verdict == OH_OOM ? OH_EXIT_FAILS : OH_EXIT_FITS;
     OH_TRY(oh_cli_emit(command, &text));
-    if (!options->report) return OH_OK;
-    OH_TRY(oh_bundle_write(answer, options->report, &command->err));
-    oh_cli_tell("wrote ", options->report);
+    if (!request->report) return OH_OK;
+    OH_TRY(oh_bundle_write(answer, request->report, &command->err));
+    oh_cli_tell("wrote ", request->report);
     return OH_OK;
 }
 
 oh_status oh_command_run(oh_command *command) {
     oh_setup setup;
     oh_answer answer = {0};
-    oh_status status = oh_setup_open(&setup, command, &command->options, false);
+    oh_status status = oh_setup_open(&setup, command, &command->request, OH_TO_RUN);
     if (status == OH_OK) status = oh_setup_answer(&setup, command, &answer);
     if (status == OH_OK) status = report(command, &answer);
     oh_answer_free(&answer);
@@ -79,14 +85,11 @@ static void tell_progress(const char *line) {
 }
 
 oh_status oh_command_fit(oh_command *command) {
-    if (command->options.report)
-        return oh_fail(&command->err, OH_INVALID,
-                       "--report describes one run; use it without `fit`");
     oh_setup setup;
     oh_fit fit = {0};
-    oh_status status = oh_setup_open(&setup, command, &command->options, true);
+    oh_status status = oh_setup_open(&setup, command, &command->request, OH_TO_RESIZE);
     if (status == OH_OK)
-        status = oh_fit_find(&fit, &setup.job, &setup.target, tell_progress, &command->err);
+        status = oh_fit_find(&fit, setup.source, &setup.target, tell_progress, &command->err);
     if (status == OH_OK) {
         oh_text text = {0};
         oh_fit_render(&fit, oh_cli_format(command), oh_cli_colour(command), &text);

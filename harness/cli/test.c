@@ -7,7 +7,6 @@
 #include "harness/check/check.h"
 #include "harness/cli/cli.h"
 #include "harness/op/random.h"
-#include "ops/registry.h"
 
 enum { DRAWS = 4 }; /* of each case that has variables */
 
@@ -26,7 +25,7 @@ static void record(tester *t, oh_status status, const char *name, const oh_error
     if (status == OH_OK) return;
     oh_words words = {0};
     oh_words_add(&words, selection, count);
-    oh_options_select(&t->command->options, OH_ABOUT_DEVICE | OH_ABOUT_NET, &words);
+    oh_request_select(&t->command->request, OH_ABOUT_DEVICE | OH_ABOUT_NET, &words);
     oh_text line = {0};
     oh_text_puts(&line, "ophunt test");
     oh_words_quote(&words, &line);
@@ -45,7 +44,7 @@ static void run_built_in(tester *t, const oh_op *op, const oh_case *spec) {
     for (int draw = 0; draw < (spec->vary ? DRAWS : 1) && status == OH_OK; draw++) {
         const uint64_t seed = oh_random_bits(t->seed, draw);
         oh_test test;
-        status = oh_test_from_case(&test, op, spec, seed, &err);
+        status = oh_test_from_case(&test, &t->command->context->registry, op, spec, seed, &err);
         if (status == OH_OK) status = oh_test_run(&test, t->gpu, seed, &err);
         oh_test_free(&test);
     }
@@ -57,7 +56,8 @@ static void run_folder(tester *t, const char *folder) {
     oh_error err;
     oh_test test;
     bool unsupported = false;
-    oh_status status = oh_test_from_folder(&test, folder, &unsupported, &err);
+    oh_status status =
+        oh_test_from_folder(&test, &t->command->context->registry, folder, &unsupported, &err);
     if (status == OH_OK) status = oh_test_run(&test, t->gpu, t->seed, &err);
     unsupported |=
         status != OH_OK && test.from_onnx && strstr(err.text, "its kernel takes float32");
@@ -65,7 +65,7 @@ static void run_folder(tester *t, const char *folder) {
     t->skipped += unsupported;
     if (!unsupported)
         record(t, status, folder, &err, &folder, 1);
-    else if (t->command->options.all)
+    else if (t->command->request.all)
         oh_document_add(&t->doc, OH_LINE, "skipped %s: %s", folder, err.text);
 }
 
@@ -90,29 +90,30 @@ static void run_folders(tester *t, const char *folder, int depth) {
 }
 
 static oh_status run_all(tester *t) {
-    const oh_options *options = &t->command->options;
-    for (int i = 0; i < options->operands.count; i++) {
+    const oh_request *request = &t->command->request;
+    const oh_registry *registry = &t->command->context->registry;
+    for (int i = 0; i < request->operands.count; i++) {
         const int before = t->passed + t->failed + t->skipped;
-        run_folders(t, options->operands.items[i], 0);
+        run_folders(t, request->operands.items[i], 0);
         if (t->passed + t->failed + t->skipped == before)
             return oh_fail(
                 &t->command->err, OH_INVALID,
                 "%s holds no case; a case is a folder with net.pb, inputs.pb and outputs.pb",
-                options->operands.items[i]);
+                request->operands.items[i]);
     }
-    for (int i = 0; i < oh_registry_count && !options->operands.count; i++)
-        for (int j = 0; j < oh_registry[i]->case_count; j++)
-            if (!options->only_op || oh_equal(options->only_op, oh_registry[i]->name))
-                run_built_in(t, oh_registry[i], &oh_registry[i]->cases[j]);
+    for (int i = 0; i < registry->ops.count && !request->operands.count; i++)
+        for (int j = 0; j < registry->ops.items[i]->case_count; j++)
+            if (!request->only_op || oh_equal(request->only_op, registry->ops.items[i]->name))
+                run_built_in(t, registry->ops.items[i], &registry->ops.items[i]->cases[j]);
     if (t->passed + t->failed + t->skipped) return OH_OK;
     return oh_fail(&t->command->err, OH_INVALID,
-                   "--op %s has no cases; `ophunt ops` lists the operators", options->only_op);
+                   "--op %s has no cases; `ophunt ops` lists the operators", request->only_op);
 }
 
 oh_status oh_command_test(oh_command *command) {
     oh_target target;
-    oh_status status = oh_target_open(&target, &command->options, OH_CAFFE2, &command->err);
-    tester t = {command, target.gpus[0], (uint64_t)oh_max(command->options.seed, 0),
+    oh_status status = oh_target_open(&target, &command->request, OH_CAFFE2, &command->err);
+    tester t = {command, target.gpus[0], (uint64_t)oh_max(command->request.seed, 0),
                 .failures = json_array()};
     if (status == OH_OK) status = run_all(&t);
     oh_target_close(&target);

@@ -1,6 +1,6 @@
 /* The rules apply in order; docs/explain.md lists them. */
 #include "harness/explain/log.h"
-#include "harness/session/cards.h"
+#include "harness/memory/cards.h"
 
 #define TEXT(...) oh_arena_printf(&log->arena, __VA_ARGS__)
 #define SIZE(bytes) oh_size_text(bytes).text
@@ -135,7 +135,7 @@ static bool is_full(oh_log *log, oh_diagnosis *d) {
                              "run has, and none holds the %s requested",
                              SIZE(SAYS(ALLOCATED)), SIZE(total), SIZE(idle), SIZE(request)),
                         FIND_WHAT_FITS);
-    const int64_t context = oh_context_bytes(PASCAL, OH_CAFFE2);
+    const int64_t context = oh_context_bytes(PASCAL, false);
     return SAYS(TRACKED) >= 0 && total > 0 &&
            SAYS(TRACKED) >= total - oh_max(SAYS(SMI_USED), 0) - context - TRACKING_STEP &&
            conclude(

@@ -2,36 +2,37 @@
 
 #include <stdlib.h>
 
+#include "harness/base/bisect.h"
+
 enum {
     NEAR_PER_CENT = 2, /* of the net's operators: several are ready at once, and contexts vary */
     MOST_SIZES = 8,
     MOST_SUSPECTS = 5,
 };
 
-static bool names(const oh_graph *graph, const int *blobs, int count, const char *name) {
-    for (int i = 0; name && i < count; i++)
-        if (oh_equal(oh_name_without_gpu(oh_graph_name(graph, blobs[i])),
-                     oh_name_without_gpu(name)))
+static bool names(const oh_trace *trace, oh_blob_list blobs, const char *name) {
+    for (int i = 0; name && i < blobs.count; i++)
+        if (blobs.items[i] >= 0 && oh_equal(oh_name_without_gpu(trace->blobs[blobs.items[i]].name),
+                                            oh_name_without_gpu(name)))
             return true;
     return false;
 }
 
 /* A shared gradient blob identifies no layer, so inputs count too. -1 if nothing matches. */
-static int find_operator(const oh_log *log, const oh_graph *graph) {
+static int find_operator(const oh_log *log, const oh_trace *trace) {
     const char *type = log->text[OH_SAYS_OP], *output = log->text[OH_SAYS_OUTPUT],
                *name = log->text[OH_SAYS_NODE];
     int best = -1, best_score = 0;
-    for (int at = 0; at < graph->nodes.count; at++) {
-        const oh_node *node = graph->nodes.items[at];
-        if (name && oh_equal(node->name, name)) return at;
-        if (!type || !oh_equal(node->type, type)) continue;
+    for (int at = 0; at < trace->rows.count; at++) {
+        const oh_row *row = &trace->rows.items[at];
+        if (name && row->name && oh_equal(row->name, name)) return at;
+        if (!type || !oh_equal(row->site.type, type)) continue;
         const char *input = log->text[OH_SAYS_INPUT];
-        const int evidence = (output && !strstr(output, "_shared") &&
-                              names(graph, node->outputs, node->output_count, output)) +
-                             (input && !strstr(input, "_shared") &&
-                              names(graph, node->inputs, node->input_count, input));
+        const int evidence =
+            (output && !strstr(output, "_shared") && names(trace, row->outputs, output)) +
+            (input && !strstr(input, "_shared") && names(trace, row->inputs, input));
         const int score = 4 * evidence + 2 * (at == log->number[OH_SAYS_OP_INDEX]) +
-                          (node->gpu == log->number[OH_SAYS_GPU]);
+                          (row->gpu == log->number[OH_SAYS_GPU]);
         if (evidence && score > best_score) best = at, best_score = score;
     }
     return best;
@@ -59,12 +60,14 @@ typedef struct {
     oh_error *err;
 } tracer;
 
-/* The operator that fails with that input; INT32_MAX if none does. */
-static oh_status failing_op(const tracer *t, const oh_job *job, double scale, int *op) {
-    oh_settings settings = oh_target_settings(t->answer->target, job);
+/* The operator that fails with that input (NULL: the source's own); INT32_MAX if none does. */
+static oh_status failing_op(const tracer *t, const oh_shape *input, double scale, int *op) {
+    const oh_answer *a = t->answer;
+    oh_settings settings = oh_target_settings(a->target, &a->source->settings);
     settings.scale_low = settings.scale_high = scale;
+    if (input) settings.input = *input;
     oh_trial trial;
-    const oh_status status = oh_try(job, t->answer->target, &settings, &trial, t->err);
+    const oh_status status = oh_try(a->source, a->target, &settings, &trial, t->err);
     *op = trial.too_small || trial.verdict != OH_OOM ? INT32_MAX
           : trial.failure.in_init                    ? 0
                                                      : trial.failure.op;
@@ -73,55 +76,54 @@ static oh_status failing_op(const tracer *t, const oh_job *job, double scale, in
 
 static void list_size(tracer *t, const char *input, const char *option, int op) {
     if (abs(op - t->op) > t->near || t->listed == MOST_SIZES) return;
-    const oh_graph *graph = t->answer->job->graph;
     if (!t->listed++) oh_document_grid(t->doc, "Input|Option|>Fails at|Operator");
     oh_document_cell(t->doc, "%s", input);
     oh_document_cell(t->doc, "%s", option);
     oh_document_cell(t->doc, "%d", op);
-    oh_document_cell(t->doc, "%s -> %s", graph->nodes.items[op]->type,
-                     oh_node_output_name(graph, graph->nodes.items[op]));
+    oh_document_cell(t->doc, "%s", oh_report_site(t->doc, &t->answer->need->rows.items[op].site));
     json_array_append_new(t->sizes, json_pack("{so so si}", "input", oh_json_text(input), "option",
                                               oh_json_text(option), "op", op));
 }
 
-/* Photos differ in width much more than in height. */
-static oh_status try_widths(tracer *t) {
-    const oh_job *job = t->answer->job;
-    const oh_images largest =
-        oh_workload_images(&job->workload, job->settings.batch, job->settings.scale_high);
-    const int64_t step =
-        oh_round_up(oh_max(32, (largest.width - largest.height) / 32), job->workload.stride);
-    oh_job narrower = *job;
-    for (int64_t width = largest.height; width <= largest.width; width += step) {
-        narrower.workload.detectron_data = OH_SHAPE(largest.count, 3, largest.height, width);
+static oh_status try_input_sizes(tracer *t) {
+    const oh_source *source = t->answer->source;
+    oh_input_sizes sizes = {0};
+    if (source->type->list_input_sizes)
+        source->type->list_input_sizes(source, &sizes, &t->doc->arena);
+    oh_status status = OH_OK;
+    for (int i = 0; i < sizes.count && status == OH_OK; i++) {
+        const oh_input_size *size = &sizes.items[i];
         int op;
-        OH_TRY(failing_op(t, &narrower, 1, &op));
-        const oh_shape_string shape = oh_shape_text(&narrower.workload.detectron_data);
-        if (op != INT32_MAX)
-            list_size(t, shape.text, oh_arena_printf(&t->doc->arena, "--input data=%s", shape.text),
-                      op);
+        status = failing_op(t, &size->shape, 1, &op);
+        if (status == OH_OK && op != INT32_MAX)
+            list_size(t, oh_shape_text(&size->shape).text, size->option, op);
     }
+    free(sizes.items);
+    return status;
+}
+
+static oh_status fails_later(void *context, int64_t hundredths, bool *later) {
+    const tracer *t = context;
+    int op;
+    OH_TRY(failing_op(t, NULL, (double)hundredths / 100, &op));
+    *later = op > t->op + t->near;
     return OH_OK;
 }
 
-/* A larger input fails earlier. Detectron's inputs never exceed the config's largest. */
+/* A larger input fails earlier. */
 static oh_status try_scales(tracer *t) {
-    const oh_job *job = t->answer->job;
+    const oh_source *source = t->answer->source;
     const int64_t most =
-        job->workload.detectron ? llround(job->settings.scale_high * 100) : OH_SCALE_STEPS;
-    int64_t low = 0, high = most + 1;
+        source->scale_is_capped ? llround(source->settings.scale_high * 100) : OH_SCALE_STEPS;
+    oh_bisection range = {.high = most + 1, .test = fails_later, .context = t};
+    OH_TRY(oh_bisect(&range));
     int op = 0, before = -1;
-    while (high - low > 1) {
-        const int64_t middle = low + (high - low) / 2;
-        OH_TRY(failing_op(t, job, (double)middle / 100, &op));
-        *(op > t->op + t->near ? &low : &high) = middle;
-    }
-    for (; high <= most && t->listed < MOST_SIZES; high++, before = op) {
-        const double scale = (double)high / 100;
-        OH_TRY(failing_op(t, job, scale, &op));
+    for (int64_t step = range.high; step <= most && t->listed < MOST_SIZES; step++, before = op) {
+        const double scale = (double)step / 100;
+        OH_TRY(failing_op(t, NULL, scale, &op));
         if (op < t->op - t->near) break;
         if (op != before && op != INT32_MAX)
-            list_size(t, oh_scale_in_own_terms(job, scale, &t->doc->arena),
+            list_size(t, source->type->describe_scale(source, scale, &t->doc->arena),
                       oh_arena_printf(&t->doc->arena, "--scale %g", scale), op);
     }
     return OH_OK;
@@ -131,9 +133,9 @@ static oh_status work_backwards(tracer *t) {
     const oh_answer *a = t->answer;
     oh_document_add(t->doc, OH_HEADING, "Inputs that fail at or near it on %s",
                     oh_report_limit(t->doc, a->target));
-    if (a->job->workload.detectron) OH_TRY(try_widths(t));
-    if (a->job->has_images) OH_TRY(try_scales(t));
-    if (!a->job->has_images && a->run.failure.happened && !a->run.failure.in_init)
+    OH_TRY(try_input_sizes(t));
+    if (a->source->has_images) OH_TRY(try_scales(t));
+    if (!a->source->has_images && a->run.failure.happened && !a->run.failure.in_init)
         list_size(t, "as given", "", a->run.failure.op);
     const int64_t left =
         a->target->capacity - a->target->others - a->need->rows.items[t->op].usage.device;
@@ -150,8 +152,8 @@ static oh_status work_backwards(tracer *t) {
 
 static oh_status place_operator(const oh_log *log, const oh_answer *a, oh_document *doc,
                                 json_t *json, oh_error *err) {
-    const oh_graph *graph = a->job->graph;
-    const int named = find_operator(log, graph), op = named >= 0 ? named : find_by_request(log, a);
+    const oh_trace *whole = a->need;
+    const int named = find_operator(log, whole), op = named >= 0 ? named : find_by_request(log, a);
     oh_document_add(doc, OH_HEADING, "In the net");
     json_object_set_new(json, "op", op >= 0 ? json_integer(op) : json_null());
     if (op < 0 || op >= a->need->rows.count) {
@@ -165,28 +167,24 @@ static oh_status place_operator(const oh_log *log, const oh_answer *a, oh_docume
     const oh_row *row = &a->need->rows.items[op];
     oh_document_add(doc, OH_DETAIL,
                     "%soperator %d of %d: %s -> %s, in the %s pass; with it the card holds %s",
-                    named < 0 ? "by its size, probably " : "", op, graph->nodes.count,
-                    row->node->type, oh_graph_name(graph, row->output),
-                    row->node->flags & OH_NODE_BACKWARD ? "backward" : "forward",
+                    named < 0 ? "by its size, probably " : "", op, whole->op_count, row->site.type,
+                    row->site.output, row->site.phase == OH_PHASE_BACKWARD ? "backward" : "forward",
                     oh_size_text(row->usage.device).text);
-    oh_answer whole = *a;
-    whole.run = *a->need;
-    whole.run.fullest = row->gpu;
-    oh_report_stages(doc, &whole, op + 1);
+    oh_report_stages(doc, whole, row->gpu, op + 1);
     if (!a->target->limited) return OH_OK;
-    tracer t = {
-        a,
-        op,
-        (int)oh_max(2, graph->nodes.count / oh_graph_gpu_count(graph) * NEAR_PER_CENT / 100),
-        .doc = doc,
-        .sizes = json_array(),
-        .err = err};
+    tracer t = {.answer = a,
+                .op = op,
+                .near =
+                    (int)oh_max(2, whole->op_count / a->source->gpu_count * NEAR_PER_CENT / 100),
+                .doc = doc,
+                .sizes = json_array(),
+                .err = err};
     json_object_set_new(json, "failing_inputs", t.sizes);
     return work_backwards(&t);
 }
 
 typedef struct {
-    const oh_node *node;
+    const oh_site *site;
     int64_t bytes;
     int count;
     double distance;
@@ -196,10 +194,10 @@ static void rank(suspect *best, suspect candidate, double growth) {
     if (candidate.bytes <= 0) return;
     candidate.distance = fabs(log((double)candidate.bytes / growth));
     for (int i = 0; i < MOST_SUSPECTS; i++) {
-        if (best[i].node && best[i].bytes == candidate.bytes &&
-            oh_equal(best[i].node->type, candidate.node->type))
+        if (best[i].site && best[i].bytes == candidate.bytes &&
+            oh_equal(best[i].site->type, candidate.site->type))
             return;
-        if (best[i].node && best[i].distance <= candidate.distance) continue;
+        if (best[i].site && best[i].distance <= candidate.distance) continue;
         memmove(best + i + 1, best + i, (MOST_SUSPECTS - 1 - i) * sizeof *best);
         best[i] = candidate;
         return;
@@ -208,24 +206,23 @@ static void rank(suspect *best, suspect candidate, double growth) {
 
 /* Each forward operator alone, and all those of one type together. */
 static void rank_suspects(const oh_log *log, const oh_answer *a, oh_document *doc, json_t *json) {
-    const oh_graph *graph = a->job->graph;
     const double growth = log->series.per_count > 0 ? log->series.per_count : log->series.step;
     suspect best[MOST_SUSPECTS] = {0};
     OH_VECTOR(suspect) types = {0};
     oh_map positions = {0};
-    for (int at = 0; at < graph->nodes.count; at++) {
-        const oh_node *node = graph->nodes.items[at];
-        if (node->gpu || (node->flags & (OH_NODE_BACKWARD | OH_NODE_UPDATE | OH_NODE_CYCLE_START)))
-            continue;
+    for (int at = 0; at < a->need->rows.count; at++) {
+        const oh_row *row = &a->need->rows.items[at];
+        if (row->gpu || row->on_host || row->site.phase != OH_PHASE_FORWARD) continue;
+        const oh_site *site = &row->site;
         int64_t bytes = 0;
-        for (int i = 0; i < node->output_count; i++)
-            bytes += node->outputs[i] == OH_NO_BLOB ? 0 : a->need->blobs[node->outputs[i]].bytes;
-        rank(best, (suspect){node, bytes, 1}, growth);
-        const int known = oh_map_get(&positions, node->type);
+        for (int i = 0; i < row->outputs.count; i++)
+            bytes += row->outputs.items[i] < 0 ? 0 : a->need->blobs[row->outputs.items[i]].bytes;
+        rank(best, (suspect){site, bytes, 1}, growth);
+        const int known = oh_map_get(&positions, site->type);
         const bool is_new = known < 0 || known >= types.count;
-        if (is_new) oh_map_put(&positions, node->type, types.count);
+        if (is_new) oh_map_put(&positions, site->type, types.count);
         suspect *all = is_new ? OH_PUSH(types) : &types.items[known];
-        *all = (suspect){is_new ? node : all->node, all->bytes + bytes, all->count + 1};
+        *all = (suspect){is_new ? site : all->site, all->bytes + bytes, all->count + 1};
     }
     for (int i = 0; i < types.count; i++) rank(best, types.items[i], growth);
     oh_document_add(doc, OH_HEADING, "Tensors nearest to the growth of %s in each %s",
@@ -233,14 +230,14 @@ static void rank_suspects(const oh_log *log, const oh_answer *a, oh_document *do
                     log->series.per_count > 0 ? "iteration" : "reading");
     oh_document_grid(doc, "Operator|Outputs|>Size");
     json_t *list = json_array();
-    for (const suspect *s = best; s < best + MOST_SUSPECTS && s->node; s++) {
-        const char *outputs = s->count > 1 ? oh_arena_printf(&doc->arena, "of all %d", s->count)
-                                           : oh_node_output_name(graph, s->node);
-        oh_document_cell(doc, "%s", s->node->type);
+    for (const suspect *s = best; s < best + MOST_SUSPECTS && s->site; s++) {
+        const char *outputs =
+            s->count > 1 ? oh_arena_printf(&doc->arena, "of all %d", s->count) : s->site->output;
+        oh_document_cell(doc, "%s", s->site->type);
         oh_document_cell(doc, "%s", outputs);
         oh_document_size(doc, s->bytes);
         json_array_append_new(list,
-                              json_pack("{so so sI}", "type", oh_json_text(s->node->type), "output",
+                              json_pack("{so so sI}", "type", oh_json_text(s->site->type), "output",
                                         oh_json_text(outputs), "bytes", (json_int_t)s->bytes));
     }
     json_object_set_new(json, "suspects", list);

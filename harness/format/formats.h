@@ -2,7 +2,7 @@
  * outlive it. Messages leave it to the caller to name the file. */
 #pragma once
 
-#include "harness/base/text.h"
+#include "harness/base/words.h"
 #include "harness/graph/config.h"
 #include "harness/graph/graph.h"
 
@@ -10,8 +10,6 @@ typedef enum { OH_NETDEF, OH_NETDEF_TEXT, OH_ONNX, OH_YAML } oh_format;
 
 /* Decides by the content, and names a near miss for what it is. Text is decoded into `text`. */
 oh_status oh_sniff(const oh_file *file, oh_format *format, oh_text *text, oh_error *err);
-
-typedef OH_VECTOR(const char *) oh_words;
 
 /* What a net of ours carries besides its graph: see docs/formats.md. */
 typedef struct {
@@ -37,8 +35,6 @@ oh_status oh_onnx_tensor_read(oh_graph *graph, const oh_file *file, oh_named_ten
 
 /* External weights are looked for in `folder`; nowhere if it is NULL. */
 oh_status oh_onnx_read(oh_graph *graph, const oh_file *file, const char *folder, oh_error *err);
-
-oh_status oh_yaml_read(const oh_text *text, oh_config *config, oh_error *err);
 
 /* One self-contained NetDef, without the values of weights. `extras` may be NULL. */
 void oh_netdef_write(const oh_graph *graph, const oh_net_extras *extras, bool as_text,

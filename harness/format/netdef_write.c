@@ -172,7 +172,6 @@ static void write_extras(writer *w, const oh_net_extras *extras) {
     oh_wire_string(w->out, 1, "ophunt_config");
     for (int i = 0; i < extras->config->entries.count; i++) {
         const oh_config_entry *entry = &extras->config->entries.items[i];
-        if (!oh_config_key_is_read(entry->key)) continue; /* others hold paths */
         const size_t item = oh_wire_open(w->out, 7);
         oh_text_printf(w->out, "%s=%s", entry->key, entry->value);
         oh_wire_close(w->out, item);

@@ -1,4 +1,5 @@
-/* A Detectron config: flat keys such as "TRAIN.SCALES", with values as the user wrote them. */
+/* A net's config: flat keys with values as the user wrote them. Its front end gives them meaning.
+ */
 #pragma once
 
 #include "harness/base/alloc.h"
@@ -21,21 +22,5 @@ void oh_config_free(oh_config *config);
 void oh_config_set(oh_config *config, const char *key, const char *value);
 void oh_config_set_int(oh_config *config, const char *key, int64_t value);
 bool oh_config_has(const oh_config *config, const char *key);
-
-/* Checks that each key that we read has a value of the right type and range. */
-oh_status oh_config_check(const oh_config *config, oh_error *err);
-/* Whether config_keys.inc lists the key. */
-bool oh_config_key_is_read(const char *key);
-/* The listed key nearest to a mistyped one, or NULL. */
-const char *oh_config_nearest_key(const char *key);
-
-/* For the keys in config_keys.inc, after oh_config_check. An absent key has Detectron's default. */
-const char *oh_config_string(const oh_config *config, const char *key);
-bool oh_config_bool(const oh_config *config, const char *key);
-int64_t oh_config_int(const oh_config *config, const char *key);
-double oh_config_float(const oh_config *config, const char *key);
-/* The length of a tuple, and its largest number (0 if it is empty). */
-int oh_config_length(const oh_config *config, const char *key);
-double oh_config_largest(const oh_config *config, const char *key);
-/* Item `index` of a tuple. */
-double oh_config_item(const oh_config *config, const char *key, int index);
+/* NULL if it is absent. */
+const char *oh_config_find(const oh_config *config, const char *key);

@@ -6,27 +6,13 @@
 #include "harness/base/file.h"
 #include "harness/base/map.h"
 #include "harness/graph/constant.h"
+#include "harness/graph/kind.h"
 
 enum {
     OH_NO_BLOB = -1, /* an optional input or output that is left out */
-    OH_HOST = -1,    /* as a place: not on any GPU */
-    OH_MAX_GPUS = 64,
     OH_CAFFE2_OPSET = 0,
     OH_NEWEST_OPSET = 23,
 };
-
-typedef enum {
-    OH_KIND_ACTIVATION,
-    OH_KIND_INPUT,
-    OH_KIND_PARAMETER,
-    OH_KIND_GRADIENT,
-    OH_KIND_OPTIMIZER,
-    OH_KIND_SCRATCH,
-    OH_KIND_WORKSPACE,
-    OH_KIND_COUNT,
-} oh_kind;
-
-const char *oh_kind_name(oh_kind kind);
 
 typedef struct oh_node oh_node;
 typedef OH_VECTOR(oh_node *) oh_nodes;

@@ -17,15 +17,6 @@ oh_usage oh_ledger_usage(const oh_ledger *ledger) {
     };
 }
 
-void oh_usage_raise(oh_usage *peak, const oh_usage *usage) {
-    peak->live = oh_max(peak->live, usage->live);
-    peak->tensor = oh_max(peak->tensor, usage->tensor);
-    peak->allocated = oh_max(peak->allocated, usage->allocated);
-    peak->reserved = oh_max(peak->reserved, usage->reserved);
-    peak->device = oh_max(peak->device, usage->device);
-    peak->driver = oh_max(peak->driver, usage->driver);
-}
-
 static void raise_peak(oh_ledger *ledger) {
     const oh_usage now = oh_ledger_usage(ledger);
     if (now.tensor > ledger->peak.tensor) ledger->at_peak = ledger->held;
@@ -44,11 +35,22 @@ oh_status oh_ledger_take(oh_ledger *ledger, int64_t bytes, oh_owner owner, oh_st
     oh_block *block = NULL;
     OH_TRY(oh_pool_alloc(&ledger->pool, bytes, &block, err));
     *storage = oh_realloc(NULL, 1, sizeof **storage);
-    **storage = (oh_storage){NULL, ledger->newest, ledger, block, bytes, 1, owner};
+    **storage = (oh_storage){.older = ledger->newest,
+                             .ledger = ledger,
+                             .block = block,
+                             .bytes = bytes,
+                             .serial = ledger->given++,
+                             .references = 1,
+                             .owner = owner};
     if (ledger->newest) ledger->newest->newer = *storage;
     ledger->newest = *storage;
     ledger->held.bytes[owner.kind] += bytes;
     ledger->tensor_bytes += bytes;
+    if (ledger->tensor_bytes > ledger->top_bytes) {
+        ledger->top_bytes = ledger->tensor_bytes;
+        ledger->given_at_top = ledger->given;
+        ledger->gone_since_top.count = 0;
+    }
     raise_peak(ledger);
     return OH_OK;
 }
@@ -71,7 +73,19 @@ void oh_storage_release(oh_storage **storage) {
     if (!held || --held->references > 0) return;
     if (held->older) held->older->newer = held->newer;
     *(held->newer ? &held->newer->older : &held->ledger->newest) = held->older;
+    if (held->ledger->remembers_top && held->serial < held->ledger->given_at_top)
+        *OH_PUSH(held->ledger->gone_since_top) = (oh_holding){held->owner, held->bytes};
     give_back(held->ledger, held);
+}
+
+oh_holdings oh_ledger_holdings_at_top(const oh_ledger *ledger) {
+    oh_holdings holdings = {0};
+    for (const oh_storage *storage = ledger->newest; storage; storage = storage->older)
+        if (storage->serial < ledger->given_at_top)
+            *OH_PUSH(holdings) = (oh_holding){storage->owner, storage->bytes};
+    for (int i = 0; i < ledger->gone_since_top.count; i++)
+        *OH_PUSH(holdings) = ledger->gone_since_top.items[i];
+    return holdings;
 }
 
 oh_status oh_ledger_measure(oh_ledger *ledger, oh_error *err) {
@@ -90,5 +104,6 @@ void oh_ledger_close(oh_ledger *ledger) {
         ledger->newest = storage->older;
         give_back(ledger, storage);
     }
+    free(ledger->gone_since_top.items);
     oh_pool_close(&ledger->pool);
 }

@@ -3,16 +3,7 @@
 
 #include "harness/graph/graph.h"
 #include "harness/memory/pool.h"
-
-/* In bytes. docs/json.md defines the first five. */
-typedef struct {
-    int64_t live, tensor, allocated, reserved, device;
-    int64_t driver; /* the driver's model of our allocations: `device` without the context */
-} oh_usage;
-
-typedef struct {
-    int64_t bytes[OH_KIND_COUNT];
-} oh_split;
+#include "harness/memory/usage.h"
 
 typedef struct oh_ledger oh_ledger;
 
@@ -28,21 +19,34 @@ typedef struct oh_storage {
     struct oh_storage *newer, *older;
     oh_ledger *ledger;
     oh_block *block;
-    int64_t bytes; /* as requested */
+    int64_t bytes;  /* as requested */
+    int64_t serial; /* how many storages the ledger gave before it */
     int references;
     oh_owner owner;
 } oh_storage;
 
-/* Set `pool`, `place` and `context`, and zero the rest. */
+typedef struct {
+    oh_owner owner;
+    int64_t bytes;
+} oh_holding;
+
+typedef OH_VECTOR(oh_holding) oh_holdings;
+
+/* Set `pool`, `context` and `remembers_top`, and zero the rest. */
 struct oh_ledger {
     oh_pool pool;
-    int place;
     int64_t context; /* assumed; on a real GPU, as last measured */
     oh_storage *newest;
     oh_split held;
     int64_t tensor_bytes;
     oh_usage peak;    /* since oh_ledger_restart_peak */
     oh_split at_peak; /* when peak.tensor was reached */
+
+    /* What was held at the highest tensor peak ever is what had been given by then, and is either
+     * still there or in `gone_since_top`. */
+    bool remembers_top;
+    int64_t given, given_at_top, top_bytes;
+    oh_holdings gone_since_top;
 };
 
 /* The storage has one reference. `bytes` is positive. */
@@ -54,10 +58,9 @@ void oh_storage_release(oh_storage **storage);
 
 oh_usage oh_ledger_usage(const oh_ledger *ledger);
 void oh_ledger_restart_peak(oh_ledger *ledger);
+/* The storages that existed at the highest peak, in no order. Free `items`. */
+oh_holdings oh_ledger_holdings_at_top(const oh_ledger *ledger);
 /* Reads the driver's own figure, where there is a driver. */
 oh_status oh_ledger_measure(oh_ledger *ledger, oh_error *err);
 /* Gives back everything, whatever its references. */
 void oh_ledger_close(oh_ledger *ledger);
-
-/* Raises each figure of `peak` to that of `usage`. */
-void oh_usage_raise(oh_usage *peak, const oh_usage *usage);

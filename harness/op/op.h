@@ -7,14 +7,7 @@
 #include "harness/graph/config.h"
 #include "harness/op/device.h"
 
-typedef enum { OH_CAFFE2, OH_PYTORCH, OH_PYTORCH_0_4, OH_PYTORCH_0_3 } oh_runtime;
-
-/* The images that Detectron's loader hands to one GPU in this iteration. */
-typedef struct {
-    int64_t count;
-    int64_t height, width; /* of the `data` blob, padded */
-    int64_t max_size;      /* TRAIN.MAX_SIZE at this scale, which sizes the RPN's label blobs */
-} oh_images;
+typedef enum { OH_CAFFE2, OH_PYTORCH, OH_PYTORCH_0_4, OH_PYTORCH_0_3, OH_RUNTIME_COUNT } oh_runtime;
 
 /* The settings of a run. */
 typedef struct {
@@ -25,9 +18,10 @@ typedef struct {
     int compute_capability;  /* 61 for 6.1 */
     int64_t batch;           /* the user's --batch, or 0; for data readers */
     double scale;            /* this iteration's --scale; for data readers */
-    const oh_config *config; /* never NULL */
-    oh_images images;
-    oh_notes *assumptions; /* add what a plan assumes, with oh_notes_add */
+    oh_shape input;          /* the user's shape for a data reader's main output; rank 0: none */
+    int64_t stride;          /* scaled heights and widths are rounded up to a multiple of it */
+    const oh_config *config; /* the net's own, for its front end's operators; never NULL */
+    oh_notes *assumptions;   /* add what a plan assumes, with oh_notes_add */
 } oh_env;
 
 typedef struct {
@@ -55,6 +49,7 @@ typedef enum {
     OH_SCRATCH_SAVED,          /* PyTorch keeps it for the backward pass */
     OH_SCRATCH_COLUMNS,        /* im2col; old PyTorch keeps it with the autograd graph */
     OH_SCRATCH_SHARED_COLUMNS, /* Caffe2's shared_buffer: one for each GPU */
+    OH_SCRATCH_ROLE_COUNT,
 } oh_scratch_role;
 
 enum { OH_MAX_SCRATCH = 6, OH_MAX_KNOWN = 64 /* elements */ };
@@ -127,7 +122,7 @@ typedef struct {
     const char *out[12];
     const char *vary;   /* "n=1..3 k=1..2": seeded values for $n and $k in args, in and out */
     const char *fails;  /* planning must fail with a message that contains this */
-    const char *config; /* "KEY=VALUE KEY=VALUE", for Detectron's operators */
+    const char *config; /* "KEY=VALUE KEY=VALUE", for a front end's operators */
     const char *names;  /* "x w -> x": blob names, where they matter; default: all different */
     const char *node_name;
     int opset;          /* default: Caffe2 if the operator is one of its, else the newest */
@@ -169,6 +164,9 @@ typedef struct oh_op {
 #define OH_OUTPUTS(least, most) .min_outputs = (least), .max_outputs = (most)
 #define OH_NO_CASES .cases = NULL
 #define OH_CASES(table) .cases = (table), .case_count = OH_COUNT(table)
+
+/* A height or width at a scale. */
+int64_t oh_scaled_side(int64_t side, double scale, int64_t stride);
 
 static inline bool oh_is_set(const oh_tensor *tensor) {
     return tensor->dtype != OH_UNSET;

@@ -222,3 +222,9 @@ oh_status oh_known_floats(oh_call *c, int input, const char *role, double *value
     for (int i = 0; i < *count; i++) values[i] = oh_load(c->in[input].known, c->in[input].dtype, i);
     return OH_OK;
 }
+
+int64_t oh_scaled_side(int64_t side, double scale, int64_t stride) {
+    if (scale == 1) return side;
+    /* 0.29 * 100 must give 29, although the double is a little less. */
+    return oh_round_up(oh_max(1, oh_size_from_double((double)side * scale + 1e-6)), stride);
+}

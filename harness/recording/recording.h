@@ -6,10 +6,9 @@
 #include "harness/base/map.h"
 #include "harness/base/text.h"
 #include "harness/graph/graph.h"
+#include "harness/trace/site.h"
 
 enum { OH_NO_INDEX = -1 };
-
-typedef enum { OH_PHASE_SETUP, OH_PHASE_FORWARD, OH_PHASE_BACKWARD, OH_PHASE_UPDATE } oh_phase;
 
 typedef enum {
     OH_ORIGIN_GRAD = 1,     /* autograd was recording */

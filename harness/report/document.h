@@ -4,7 +4,7 @@
 
 #include <jansson.h>
 
-#include "harness/session/options.h"
+#include "harness/session/request.h"
 
 typedef enum {
     OH_HEADING,

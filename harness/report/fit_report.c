@@ -1,11 +1,11 @@
 #include "harness/report/report.h"
 
-static json_t *side_json(const oh_fit *fit, const oh_boundary *b) {
+static json_t *side_json(const oh_boundary *b) {
     if (!b->most) return json_null();
     return json_pack("{so so so}", "verdict",
                      oh_json_text(b->largest ? oh_verdict_name(b->at.verdict) : NULL),
                      "device_bytes", b->largest ? json_integer(b->at.device_bytes) : json_null(),
-                     "beyond", oh_failure_json(fit->job->graph, &b->beyond.failure));
+                     "beyond", oh_failure_json(&b->beyond.failure));
 }
 
 static json_t *fit_json(const oh_fit *fit) {
@@ -16,27 +16,28 @@ static json_t *fit_json(const oh_fit *fit) {
         json_array_append_new(
             frontier,
             json_pack("{sI so sI so so so}", "batch", (json_int_t)point->batch, "max_scale",
-                      fit->job->has_images ? json_real(point->scale) : json_null(), "device_bytes",
-                      (json_int_t)point->at.device_bytes, "verdict",
+                      fit->source->has_images ? json_real(point->scale) : json_null(),
+                      "device_bytes", (json_int_t)point->at.device_bytes, "verdict",
                       oh_json_text(oh_verdict_name(point->at.verdict)), "smallest_card",
                       oh_card_json(point->smallest), "beyond",
-                      oh_failure_json(fit->job->graph, &point->beyond.failure)));
+                      oh_failure_json(&point->beyond.failure)));
     }
-    return json_pack(
-        "{si ss ss so so so si si so so so so so}", "schema", 1, "source",
-        fit->real_runs ? "measured" : "predicted", "runtime",
-        oh_runtime_name(fit->job->settings.runtime), "card", oh_limit_json(fit->target),
-        "max_batch", fit->batch.most ? json_integer(fit->batch.largest) : json_null(), "max_scale",
-        fit->scale.most ? json_real((double)fit->scale.largest / 100) : json_null(), "trials",
-        fit->trials, "real_runs", fit->real_runs, "at_max_batch", side_json(fit, &fit->batch),
-        "at_max_scale", side_json(fit, &fit->scale), "frontier", frontier, "smallest_card",
-        oh_card_json(fit->smallest), "assumptions", oh_json_notes(&fit->assumptions));
+    return json_pack("{si ss ss so so so si si so so so so so so}", "schema", 1, "source",
+                     fit->real_runs ? "measured" : "predicted", "runtime",
+                     oh_settings_runtime(&fit->source->settings)->name, "card",
+                     oh_limit_json(fit->target), "max_batch",
+                     fit->batch.most ? json_integer(fit->batch.largest) : json_null(), "max_scale",
+                     fit->scale.most ? json_real((double)fit->scale.largest / 100) : json_null(),
+                     "trials", fit->trials, "real_runs", fit->real_runs, "at_max_batch",
+                     side_json(&fit->batch), "at_max_scale", side_json(&fit->scale), "frontier",
+                     frontier, "smallest_card", oh_card_json(fit->smallest), "assumptions",
+                     oh_json_notes(&fit->assumptions), "warnings", oh_json_notes(&fit->warnings));
 }
 
-static const char *describe_beyond(oh_document *doc, const oh_fit *fit, const oh_trial *beyond) {
+static const char *describe_beyond(oh_document *doc, const oh_trial *beyond) {
     if (!beyond->failure.happened) return beyond->verdict == OH_OOM ? "a size that overflows" : "";
     return oh_arena_printf(&doc->arena, "%d: %s", beyond->failure.op,
-                           oh_report_asker(doc, fit->job->graph, &beyond->failure.asker));
+                           oh_report_site(doc, &beyond->failure.asker.site));
 }
 
 static void add_frontier(oh_document *doc, const oh_fit *fit, bool raw) {
@@ -58,7 +59,7 @@ static void add_frontier(oh_document *doc, const oh_fit *fit, bool raw) {
             oh_document_size(doc, point->at.device_bytes);
         oh_document_cell(doc, "%s", verdict ? verdict : "");
         oh_document_cell(doc, "%s", point->smallest ? point->smallest->name : "");
-        oh_document_cell(doc, "%s", describe_beyond(doc, fit, &point->beyond));
+        oh_document_cell(doc, "%s", describe_beyond(doc, &point->beyond));
     }
 }
 
@@ -69,17 +70,18 @@ static void add_boundary(oh_document *doc, const oh_fit *fit, const oh_boundary 
     if (b->largest)
         oh_document_add(
             doc, OH_DETAIL, "%s: %g%s%s%s, needs %s%s", title, largest, scales ? " (" : "",
-            scales ? oh_scale_in_own_terms(fit->job, largest, &doc->arena) : "", scales ? ")" : "",
-            oh_size_text(b->at.device_bytes).text, b->at.verdict == OH_TIGHT ? ", tight" : "");
+            scales ? fit->source->type->describe_scale(fit->source, largest, &doc->arena) : "",
+            scales ? ")" : "", oh_size_text(b->at.device_bytes).text,
+            b->at.verdict == OH_TIGHT ? ", tight" : "");
     else
         oh_document_add(doc, OH_DETAIL, "%s: none fits", title);
     if (b->beyond.failure.happened && !b->at.too_small)
         oh_document_add(doc, OH_DETAIL, "%s %g fails at operator %s", scales ? "scale" : "batch",
-                        largest + unit, describe_beyond(doc, fit, &b->beyond));
+                        largest + unit, describe_beyond(doc, &b->beyond));
 }
 
 static void add_verdict(oh_document *doc, const oh_fit *fit) {
-    const oh_job *job = fit->job;
+    const oh_source *source = fit->source;
     const char *how =
         fit->real_runs ? oh_arena_printf(&doc->arena, "confirmed by %d real runs", fit->real_runs)
                        : "predicted";
@@ -93,17 +95,17 @@ static void add_verdict(oh_document *doc, const oh_fit *fit) {
     if (fit->batch.most)
         add_boundary(doc, fit, &fit->batch,
                      oh_arena_printf(&doc->arena, "largest batch per GPU at scale %g",
-                                     job->settings.scale_high));
+                                     source->settings.scale_high));
     if (fit->scale.most)
-        add_boundary(
-            doc, fit, &fit->scale,
-            oh_arena_printf(&doc->arena, "largest scale at batch %" PRId64,
-                            job->settings.batch ? job->settings.batch : job->workload.batch));
-    if (!job->has_images)
+        add_boundary(doc, fit, &fit->scale,
+                     oh_arena_printf(&doc->arena, "largest scale at batch %" PRId64,
+                                     oh_source_batch(source)));
+    if (!source->has_images)
         oh_document_add(doc, OH_DETAIL,
                         "the input has a fixed size, so there is no scale to search");
     oh_document_add(doc, OH_DETAIL, "smallest card for the net as given: %s",
                     fit->smallest ? fit->smallest->name : "none");
+    oh_report_warnings(doc, &fit->warnings);
 }
 
 void oh_fit_render(const oh_fit *fit, oh_output_format format, bool colour, oh_text *out) {

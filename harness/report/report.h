@@ -7,21 +7,21 @@
 
 /* run_summary.c: the verdict and what explains it. */
 void oh_report_verdict(oh_document *doc, const oh_answer *answer);
+/* They belong under a verdict. */
+void oh_report_warnings(oh_document *doc, const oh_notes *warnings);
 void oh_report_remedies(oh_document *doc, const oh_answer *answer);
 /* "AffineChannel -> gpu_0/res4_23_branch2c_bn", in the document's arena. */
-const char *oh_report_asker(oh_document *doc, const oh_graph *graph, const oh_owner *asker);
-const char *oh_owner_name(const oh_graph *graph, const oh_owner *owner);
+const char *oh_report_site(oh_document *doc, const oh_site *site);
 /* "GTX 1080 Ti (11,178 MiB)". */
 const char *oh_report_limit(oh_document *doc, const oh_target *target);
 
 /* run_rows.c: the operators. */
 void oh_report_rows(oh_document *doc, const oh_answer *answer, bool all);
-void oh_report_stages(oh_document *doc, const oh_answer *answer, int row_count);
+/* The first `row_count` rows, as far as they are on that GPU. */
+void oh_report_stages(oh_document *doc, const oh_trace *trace, int gpu, int row_count);
 void oh_report_rows_round(oh_document *doc, const oh_answer *answer, int row);
 void oh_report_holders(oh_document *doc, const oh_answer *answer);
 void oh_report_csv_rows(oh_document *doc, const oh_answer *answer);
-/* The module that an ONNX node is in, as "layer1/layer1.0/conv1"; its length, 0 if it has none. */
-int oh_node_module(const oh_node *node, const char **start);
 
 /* run_iterations.c: iterations and GPUs, where there are several. */
 void oh_report_iterations(oh_document *doc, const oh_answer *answer, bool all);
@@ -29,7 +29,7 @@ void oh_report_gpus(oh_document *doc, const oh_answer *answer);
 
 /* run_json.c. `for_charts` adds what only the HTML page needs. */
 json_t *oh_answer_json(const oh_answer *answer, bool for_charts);
-json_t *oh_failure_json(const oh_graph *graph, const oh_failure *failure);
+json_t *oh_failure_json(const oh_failure *failure);
 json_t *oh_card_json(const oh_card *card);
 json_t *oh_limit_json(const oh_target *target);
 

@@ -50,28 +50,44 @@ static json_t *peak_json(const oh_trace *trace, int gpu) {
     return peak;
 }
 
-json_t *oh_failure_json(const oh_graph *graph, const oh_failure *f) {
+static void put_site(json_t *object, const oh_site *site) {
+    put_text(object, "type", site->type);
+    put_text(object, "module", site->module);
+    put_text(object, "file", site->file);
+    put(object, "line", site->file ? json_integer(site->line) : json_null());
+    put_text(object, "phase", oh_phase_name(site->phase));
+}
+
+static json_t *holders_json(const oh_holders *holders) {
+    json_t *list = json_array();
+    for (int i = 0; i < holders->count; i++) {
+        const oh_holder *holder = &holders->items[i];
+        json_t *item = append_object(list);
+        put_text(item, "name", holder->site.output);
+        put_site(item, &holder->site);
+        put_text(item, "kind", oh_kind_name(holder->kind));
+        put_int(item, "bytes", holder->bytes);
+        put_int(item, "blocks", holder->count);
+    }
+    return list;
+}
+
+json_t *oh_failure_json(const oh_failure *f) {
     if (!f->happened) return json_null();
-    json_t *failure = json_object(), *holders = json_array();
+    json_t *failure = json_object();
     put_int(failure, "op", f->op);
-    put_text(failure, "type", oh_node_type_or_input(f->asker.node));
-    put_text(failure, "output", oh_owner_name(graph, &f->asker));
+    put_text(failure, "type", f->asker.site.type);
+    put_text(failure, "output", f->asker.site.output);
     put_int(failure, "iteration", f->iteration);
     put_int(failure, "gpu", f->gpu);
-    put_int(failure, "requested_bytes", f->requested);
+    put_int(failure, "requested_bytes", f->asker.bytes);
     put_text(failure, "kind", oh_kind_name(f->asker.kind));
     put_text(failure, "phase", f->in_init ? "init" : "iteration");
     put(failure, "extrapolated", json_boolean(f->extrapolated));
 
     put_usage(failure, &f->usage);
     put(failure, "kinds", split_json(&f->split));
-    for (int i = 0; i < OH_HOLDERS && f->holders[i].bytes; i++) {
-        json_t *holder = append_object(holders);
-        put_text(holder, "name", oh_owner_name(graph, &f->holders[i].owner));
-        put_text(holder, "kind", oh_kind_name(f->holders[i].owner.kind));
-        put_int(holder, "bytes", f->holders[i].bytes);
-    }
-    put(failure, "holders", holders);
+    put(failure, "holders", holders_json(&f->holders));
     return failure;
 }
 
@@ -88,19 +104,16 @@ json_t *oh_limit_json(const oh_target *target) {
                      (json_int_t)target->capacity, "others_bytes", (json_int_t)target->others);
 }
 
-static json_t *rows_json(const oh_graph *graph, const oh_rows *rows, bool with_kinds) {
+static json_t *rows_json(const oh_rows *rows, bool with_kinds) {
     json_t *list = json_array();
     for (int i = 0; i < rows->count; i++) {
         const oh_row *row = &rows->items[i];
         json_t *op = append_object(list);
         put_int(op, "index", i);
-        put_text(op, "type", oh_node_type_or_input(row->node));
-        put_text(op, "output", oh_graph_name(graph, row->output));
+        put_text(op, "type", row->site.type);
+        put_text(op, "output", row->site.output);
         put(op, "shape", row->dtype ? shape_json(&row->shape) : json_null());
-        const char *module;
-        const int length = oh_node_module(row->node, &module);
-        json_t *path = length ? json_stringn(module, (size_t)length) : NULL;
-        if (path) put(op, "module", path);
+        if (row->site.module) put_text(op, "module", row->site.module);
         put_int(op, "gpu", row->gpu);
         put_int(op, "delta_bytes", row->delta);
         put_int(op, "live_bytes", row->usage.live);
@@ -112,22 +125,20 @@ static json_t *rows_json(const oh_graph *graph, const oh_rows *rows, bool with_k
 }
 
 static json_t *blobs_json(const oh_answer *a, json_t *inputs) {
-    const oh_graph *graph = a->job->graph;
     json_t *list = json_array();
-    for (int id = 0; id < graph->blobs.count; id++) {
+    for (int id = 0; id < a->need->blob_count; id++) {
         const oh_blob_state *state = &a->need->blobs[id];
         if (!state->dtype || state->dtype == OH_OPAQUE) continue;
-        const oh_blob *blob = &graph->blobs.items[id];
         json_t *item = append_object(list);
-        put_text(item, "name", blob->name);
+        put_text(item, "name", state->name);
         put_text(item, "dtype", oh_dtype_name(state->dtype));
         put(item, "shape", shape_json(&state->shape));
         put_int(item, "bytes", state->bytes);
-        put_text(item, "kind", oh_kind_name(blob->kind));
+        put_text(item, "kind", oh_kind_name(state->kind));
         put(item, "gpu", state->place == OH_HOST ? json_null() : json_integer(state->place));
-        if (state->owner != id && state->owner != OH_NO_BLOB)
-            put_text(item, "view_of", oh_graph_name(graph, state->owner));
-        if (blob->kind == OH_KIND_INPUT)
+        if (state->owner != id && state->owner >= 0)
+            put_text(item, "view_of", a->need->blobs[state->owner].name);
+        if (state->kind == OH_KIND_INPUT)
             put(inputs, json_string_value(json_object_get(item, "name")),
                 shape_json(&state->shape));
     }
@@ -155,8 +166,8 @@ static json_t *growth_json(const oh_answer *a) {
     const int64_t full = a->run.growth.trend == OH_LEAK ? a->run.growth.full_iteration : -1;
     json_t *leak = json_object();
     put_int(leak, "bytes_per_iteration", growth->bytes);
-    put_text(leak, "type", growth->holder->type);
-    put_text(leak, "output", oh_node_output_name(a->job->graph, growth->holder));
+    put_text(leak, "type", growth->holder.type);
+    put_text(leak, "output", growth->holder.output);
     put(leak, "oom_iteration", full >= 0 ? json_integer(full) : json_null());
     return leak;
 }
@@ -178,20 +189,20 @@ static json_t *remedies_json(const oh_answer *a) {
 
 json_t *oh_answer_json(const oh_answer *a, bool for_charts) {
     static const char *const trends[] = {"steady", "warm-up", "follows-input", "leak"};
-    const oh_graph *graph = a->job->graph;
     json_t *root = json_object(), *inputs = json_object(), *gpus = json_array();
     put_int(root, "schema", 1);
     put_text(root, "source", oh_target_is_real(a->target) ? "measured" : "predicted");
-    put_text(root, "runtime", oh_runtime_name(a->settings.runtime));
+    put_text(root, "runtime", oh_settings_runtime(&a->settings)->name);
     put_text(root, "verdict", oh_verdict_name(a->verdict));
     put(root, "card", oh_limit_json(a->target));
     put(root, "inputs", inputs);
     put(root, "assumptions", oh_json_notes(&a->assumptions));
+    put(root, "warnings", oh_json_notes(&a->warnings));
     put(root, "peak", peak_json(a->need, a->need->fullest));
     for (int gpu = 0; gpu < a->need->gpu_count; gpu++)
         json_array_append_new(gpus, peak_json(a->need, gpu));
     put(root, "gpus", gpus);
-    json_t *failure = oh_failure_json(graph, &a->run.failure);
+    json_t *failure = oh_failure_json(&a->run.failure);
     if (a->run.failure.happened) put(failure, "fragmentation", json_boolean(a->fragments));
     put(root, "failure", failure);
     put(root, "smallest_card", oh_card_json(a->smallest));
@@ -207,9 +218,10 @@ json_t *oh_answer_json(const oh_answer *a, bool for_charts) {
                       a->run.parameters_changed));
     put(root, "remedies", remedies_json(a));
     put(root, "iterations", iterations_json(&a->run));
-    put(root, "ops", rows_json(graph, &a->run.rows, for_charts));
+    put(root, "holders", holders_json(&a->need->holders));
+    put(root, "ops", rows_json(&a->run.rows, for_charts));
     if (for_charts && a->need != &a->run && !a->run.failure.in_init)
-        put(root, "whole_net_ops", rows_json(graph, &a->need->rows, true));
-    if (!for_charts) put(root, "blobs", blobs_json(a, inputs));
+        put(root, "whole_net_ops", rows_json(&a->need->rows, true));
+    if (!for_charts && a->need->blobs) put(root, "blobs", blobs_json(a, inputs));
     return root;
 }

@@ -10,33 +10,23 @@ enum {
     HOLDERS_SHOWN = 5
 };
 
-int oh_node_module(const oh_node *node, const char **start) {
-    if (!node || node->name[0] != '/') return 0;
-    *start = node->name + 1;
-    return (int)oh_max(0, strrchr(node->name, '/') - *start);
-}
-
 static int shown_gpu(const oh_trace *trace) {
     return trace->failure.happened ? trace->failure.gpu : trace->fullest;
 }
 
 static void start_rows(oh_document *doc, const oh_answer *a) {
-    const bool onnx = a->job->graph->opset != OH_CAFFE2_OPSET;
     oh_document_grid(doc,
                      oh_arena_printf(&doc->arena, ">#|Operator|%s|Shape%s|>Added|>Total|>Device",
-                                     onnx ? "Module or output" : "Output",
+                                     a->run.has_modules ? "Module or output" : "Output",
                                      a->run.gpu_count > 1 ? "|>GPU" : ""));
 }
 
 static void add_row(oh_document *doc, const oh_answer *a, int index) {
     const oh_row *row = &a->run.rows.items[index];
     const oh_failure *failure = &a->run.failure;
-    const char *name = oh_graph_name(a->job->graph, row->output);
-    const int length = oh_node_module(row->node, &name);
-    if (!length) name = oh_graph_name(a->job->graph, row->output);
     oh_document_cell(doc, "%d", index);
-    oh_document_cell(doc, "%s", oh_node_type_or_input(row->node));
-    oh_document_cell(doc, "%.*s", length ? length : INT16_MAX, name);
+    oh_document_cell(doc, "%s", row->site.type);
+    oh_document_cell(doc, "%s", row->site.module ? row->site.module : row->site.output);
     oh_document_cell(doc, "%s",
                      row->dtype && row->dtype != OH_OPAQUE ? oh_shape_text(&row->shape).text : "");
     if (a->run.gpu_count > 1) oh_document_cell(doc, "%d", row->gpu);
@@ -50,36 +40,19 @@ static void add_row(oh_document *doc, const oh_answer *a, int index) {
 
 typedef struct {
     const char *name;
-    int length, first, last;
+    int first, last;
     int64_t added;
 } stage;
 
-/* ONNX's outermost module, or the first word of a Caffe2 blob: res4, fpn, mask. */
-static stage stage_of(const oh_graph *graph, const oh_row *row) {
-    const unsigned flags = row->node ? row->node->flags : 0;
-    const char *name = flags & (OH_NODE_UPDATE | OH_NODE_CYCLE_START) ? "optimizer"
-                       : flags & OH_NODE_BACKWARD
-                           ? "backward"
-                           : oh_name_without_gpu(oh_graph_name(graph, row->output));
-    if (!flags || flags & (OH_NODE_IN_PLACE | OH_NODE_KEEPS_TENSORS)) {
-        const char *module;
-        if (oh_node_module(row->node, &module)) return (stage){module, (int)strcspn(module, "/")};
-    }
-    name += strspn(name, "_[/");
-    return (stage){name, (int)strcspn(name, "_/")};
-}
-
-void oh_report_stages(oh_document *doc, const oh_answer *a, int row_count) {
-    const oh_row *rows = a->run.rows.items;
+void oh_report_stages(oh_document *doc, const oh_trace *trace, int gpu, int row_count) {
+    const oh_row *rows = trace->rows.items;
     OH_VECTOR(stage) stages = {0};
     for (int i = 0; i < row_count; i++) {
-        if (rows[i].gpu != shown_gpu(&a->run)) continue;
-        stage next = stage_of(a->job->graph, &rows[i]),
-              *last = stages.count ? &stages.items[stages.count - 1] : NULL;
+        if (rows[i].gpu != gpu) continue;
+        stage next = {rows[i].stage}, *last = stages.count ? &stages.items[stages.count - 1] : NULL;
         /* A stage that adds under 1% does not earn a line of its own. */
         const bool slight = last && llabs(last->added) * 100 < rows[row_count - 1].usage.tensor;
-        if (!last || last->length != next.length ||
-            strncmp(last->name, next.name, (size_t)next.length) != 0) {
+        if (!last || !oh_equal(last->name, next.name)) {
             next.first = slight ? last->first : i;
             next.added = slight ? last->added : 0;
             last = slight ? last : OH_PUSH(stages);
@@ -88,9 +61,8 @@ void oh_report_stages(oh_document *doc, const oh_answer *a, int row_count) {
         last->last = i;
         last->added += rows[i].delta;
     }
-    oh_document_add(
-        doc, OH_HEADING, "Stages%s",
-        a->run.gpu_count > 1 ? oh_arena_printf(&doc->arena, " on GPU %d", shown_gpu(&a->run)) : "");
+    oh_document_add(doc, OH_HEADING, "Stages%s",
+                    trace->gpu_count > 1 ? oh_arena_printf(&doc->arena, " on GPU %d", gpu) : "");
     oh_document_grid(doc, ">From|>To|Up to the end of|>Added|>Total|>Device");
     const int group = (int)oh_ceil_div(stages.count, MOST_STAGES);
     for (int i = 0; i < stages.count; i += group) {
@@ -99,10 +71,9 @@ void oh_report_stages(oh_document *doc, const oh_answer *a, int row_count) {
         for (const stage *part = &stages.items[i]; part <= end; part++) added += part->added;
         oh_document_cell(doc, "%d", stages.items[i].first);
         oh_document_cell(doc, "%d", end->last);
-        oh_document_cell(doc, "%.*s%s", end->length, end->name,
-                         row_count < a->job->graph->nodes.count && end->last == row_count - 1
-                             ? " (so far)"
-                             : "");
+        oh_document_cell(doc, "%s%s", end->name,
+                         row_count < trace->op_count && end->last == row_count - 1 ? " (so far)"
+                                                                                   : "");
         oh_document_size(doc, added);
         oh_document_size(doc, rows[end->last].usage.tensor);
         oh_document_size(doc, rows[end->last].usage.device);
@@ -141,7 +112,7 @@ void oh_report_rows(oh_document *doc, const oh_answer *a, bool all) {
         for (int i = 0; i < count; i++) add_row(doc, a, i);
         return;
     }
-    oh_report_stages(doc, a, count);
+    oh_report_stages(doc, &a->run, shown_gpu(&a->run), count);
     add_largest(doc, a);
     if (!a->run.failure.happened || a->run.failure.extrapolated) return;
     oh_document_add(doc, OH_HEADING, "Up to the failure");
@@ -149,14 +120,14 @@ void oh_report_rows(oh_document *doc, const oh_answer *a, bool all) {
 }
 
 void oh_report_holders(oh_document *doc, const oh_answer *a) {
-    const oh_holder *holders = a->run.failure.holders;
-    if (!holders[0].bytes) return;
+    const oh_holder *holders = a->run.failure.holders.items;
+    const int count = (int)oh_min(a->run.failure.holders.count, HOLDERS_SHOWN);
+    if (!count) return;
     oh_document_add(doc, OH_HEADING, "Largest holders at the failure");
     oh_document_grid(doc, "Blob|Kind|>Size");
-    for (int i = 0; i < HOLDERS_SHOWN && holders[i].bytes; i++) {
-        oh_document_cell(doc, "%s%s", holders[i].owner.blob == OH_NO_BLOB ? "for " : "",
-                         oh_owner_name(a->job->graph, &holders[i].owner));
-        oh_document_cell(doc, "%s", oh_kind_name(holders[i].owner.kind));
+    for (int i = 0; i < count; i++) {
+        oh_document_cell(doc, "%s%s", holders[i].is_extra ? "for " : "", holders[i].site.output);
+        oh_document_cell(doc, "%s", oh_kind_name(holders[i].kind));
         oh_document_size(doc, holders[i].bytes);
     }
 }
@@ -169,8 +140,8 @@ void oh_report_csv_rows(oh_document *doc, const oh_answer *a) {
         const int64_t figures[] = {row->gpu, row->delta, row->usage.live, row->usage.tensor,
                                    row->usage.device};
         oh_document_cell(doc, "%d", i);
-        oh_document_cell(doc, "%s", oh_node_type_or_input(row->node));
-        oh_document_cell(doc, "%s", oh_graph_name(a->job->graph, row->output));
+        oh_document_cell(doc, "%s", row->site.type);
+        oh_document_cell(doc, "%s", row->site.output);
         oh_document_cell(doc, "%s", row->dtype ? oh_shape_text(&row->shape).text : "");
         for (int j = 0; j < OH_COUNT(figures); j++) oh_document_cell(doc, "%" PRId64, figures[j]);
         oh_document_cell(doc, "%s", a->run.gpus[row->gpu].measured ? "measured" : "predicted");

@@ -3,13 +3,8 @@
 #define TEXT(...) oh_arena_printf(&doc->arena, __VA_ARGS__)
 #define SIZE(bytes) oh_size_text(bytes).text
 
-const char *oh_owner_name(const oh_graph *graph, const oh_owner *owner) {
-    if (owner->blob != OH_NO_BLOB) return oh_graph_name(graph, owner->blob);
-    return owner->node ? oh_node_output_name(graph, owner->node) : "";
-}
-
-const char *oh_report_asker(oh_document *doc, const oh_graph *graph, const oh_owner *asker) {
-    return TEXT("%s -> %s", oh_node_type_or_input(asker->node), oh_owner_name(graph, asker));
+const char *oh_report_site(oh_document *doc, const oh_site *site) {
+    return TEXT("%s -> %s", site->type, site->output);
 }
 
 const char *oh_report_limit(oh_document *doc, const oh_target *target) {
@@ -17,17 +12,8 @@ const char *oh_report_limit(oh_document *doc, const oh_target *target) {
 }
 
 static const char *describe_input(oh_document *doc, const oh_answer *a) {
-    const oh_graph *graph = a->job->graph;
-    int largest = OH_NO_BLOB;
-    for (int blob = 0; blob < graph->blobs.count; blob++) {
-        if (graph->blobs.items[blob].kind != OH_KIND_INPUT || !a->need->blobs[blob].dtype) continue;
-        if (largest == OH_NO_BLOB) largest = blob;
-        if (a->job->workload.detectron && oh_equal(oh_graph_name(graph, blob), "gpu_0/data"))
-            largest = blob;
-    }
-    if (largest == OH_NO_BLOB) return "";
-    return TEXT(" for %s %s", oh_graph_name(graph, largest),
-                oh_shape_text(&a->need->blobs[largest].shape).text);
+    const oh_blob_state *input = a->need->main_input;
+    return input ? TEXT(" for %s %s", input->name, oh_shape_text(&input->shape).text) : "";
 }
 
 /* The kinds that hold anything, the largest first. */
@@ -47,24 +33,21 @@ static const char *describe_split(oh_document *doc, oh_split split) {
 }
 
 static void add_failure(oh_document *doc, const oh_answer *a) {
-    const oh_graph *graph = a->job->graph;
     const oh_failure *f = &a->run.failure;
     if (f->extrapolated) return;
-    const char *place = !f->asker.node
-                            ? (f->in_init ? "at the weights" : "at the inputs")
-                            : TEXT("at %soperator %d of %d", f->in_init ? "init " : "", f->op,
-                                   f->in_init ? graph->init.count : graph->nodes.count);
-    const char *purpose =
-        f->asker.blob == OH_NO_BLOB
-            ? TEXT(" of %s",
-                   f->asker.kind == OH_KIND_INPUT ? "its queue" : oh_kind_name(f->asker.kind))
-            : "";
+    const char *place = f->at_input ? (f->in_init ? "at the weights" : "at the inputs")
+                                    : TEXT("at %soperator %d of %d", f->in_init ? "init " : "",
+                                           f->op, a->run.op_count);
+    const char *purpose = f->asker.is_extra ? TEXT(" of %s", f->asker.kind == OH_KIND_INPUT
+                                                                 ? "its queue"
+                                                                 : oh_kind_name(f->asker.kind))
+                                            : "";
     oh_document_add(doc, OH_DETAIL, "%s%s%s: %s, %s", place,
                     f->iteration ? TEXT(" in iteration %d", f->iteration) : "",
                     a->run.gpu_count > 1 ? TEXT(" on GPU %d", f->gpu) : "",
-                    oh_report_asker(doc, graph, &f->asker),
-                    f->requested ? TEXT("asking for %s%s", SIZE(f->requested), purpose)
-                                 : "inside its kernel or library");
+                    oh_report_site(doc, &f->asker.site),
+                    f->asker.bytes ? TEXT("asking for %s%s", SIZE(f->asker.bytes), purpose)
+                                   : "inside its kernel or library");
     oh_document_add(doc, OH_DETAIL, "held then: %s", describe_split(doc, f->split));
     if (a->fragments)
         oh_document_add(doc, OH_DETAIL,
@@ -90,12 +73,10 @@ static void add_need(oh_document *doc, const oh_answer *a) {
 
 static void add_growth(oh_document *doc, const oh_answer *a) {
     const oh_growth *growth = &a->need->growth;
-    const oh_node *holder = growth->holder;
     if (growth->trend == OH_LEAK) {
         const int64_t full = a->run.growth.full_iteration;
-        oh_document_add(doc, OH_DETAIL, "a leak: %s bytes in each iteration, held by %s -> %s%s",
-                        oh_grouped_text(growth->bytes).text, holder->type,
-                        oh_node_output_name(a->job->graph, holder),
+        oh_document_add(doc, OH_DETAIL, "a leak: %s bytes in each iteration, held by %s%s",
+                        oh_grouped_text(growth->bytes).text, oh_report_site(doc, &growth->holder),
                         full >= 0
                             ? TEXT("; the card is full at iteration %s", oh_grouped_text(full).text)
                             : "");
@@ -138,6 +119,11 @@ static void add_best_remedies(oh_document *doc, const oh_answer *a) {
         oh_document_add(doc, OH_DETAIL, "no remedy is enough on this card");
 }
 
+void oh_report_warnings(oh_document *doc, const oh_notes *warnings) {
+    for (int i = 0; i < warnings->lines.count; i++)
+        oh_document_add(doc, OH_DETAIL, "warning: %s", warnings->lines.items[i]);
+}
+
 void oh_report_verdict(oh_document *doc, const oh_answer *a) {
     const oh_target *target = a->target;
     const char *how = TEXT("%s%s",
@@ -176,6 +162,7 @@ void oh_report_verdict(oh_document *doc, const oh_answer *a) {
         oh_document_add(doc, OH_DETAIL, "smallest card: none %s",
                         a->need->growth.trend == OH_LEAK ? "outlasts a leak" : "is large enough");
     add_best_remedies(doc, a);
+    oh_report_warnings(doc, &a->warnings);
 }
 
 void oh_report_remedies(oh_document *doc, const oh_answer *a) {

@@ -33,7 +33,7 @@ static int *claims_on(deriver *d, int blob) {
 static int new_gradient(deriver *d, int blob) {
     oh_graph *graph = d->graph;
     const char *name = oh_arena_printf(&d->arena, "%s_grad", oh_graph_name(graph, blob));
-    if (d->rules.runtime != OH_CAFFE2) return oh_graph_fresh_blob(graph, name);
+    if (oh_runtimes[d->rules.runtime].is_eager) return oh_graph_fresh_blob(graph, name);
     const int plain = oh_graph_blob(graph, name);
     if (!*claims_on(d, plain) && plain >= d->forward_blobs) return plain;
     return oh_graph_fresh_blob(
@@ -72,7 +72,7 @@ static int take_gradient(deriver *d, int blob, int gpu) {
         repeats++;
     }
     if (repeats > 1) total = oh_graph_fresh_blob(d->graph, oh_graph_name(d->graph, total));
-    if (d->rules.runtime == OH_CAFFE2)
+    if (!oh_runtimes[d->rules.runtime].is_eager)
         add_node(d, "Sum", OH_CAFFE2_OPSET, gpu, parts->items, count, total);
     else
         add_node(d, "Add", OH_NEWEST_OPSET, gpu, parts->items, count, total)->flags |=
@@ -84,7 +84,7 @@ static void add_part(deriver *d, int blob, int part, int gpu) {
     oh_blob_ids *parts = &d->blobs[blob].parts;
     *OH_PUSH(*parts) = part;
     ++*claims_on(d, part);
-    if (d->rules.runtime != OH_CAFFE2 && parts->count > 1)
+    if (oh_runtimes[d->rules.runtime].is_eager && parts->count > 1)
         add_part(d, blob, take_gradient(d, blob, gpu), gpu);
 }
 
@@ -168,9 +168,9 @@ static oh_status derive_node(deriver *d, int at, const bool *needs_gradient) {
     for (int i = 0; i < node->input_count; i++) {
         needed |= needs_gradient[i];
         input_grads[i] = OH_NO_BLOB;
-        wanted[i] =
-            needs_gradient[i] || (d->rules.runtime == OH_CAFFE2 && node->inputs[i] != OH_NO_BLOB &&
-                                  !d->graph->blobs.items[node->inputs[i]].frozen);
+        wanted[i] = needs_gradient[i] ||
+                    (!oh_runtimes[d->rules.runtime].is_eager && node->inputs[i] != OH_NO_BLOB &&
+                     !d->graph->blobs.items[node->inputs[i]].frozen);
     }
     if (!reached || !needed) return OH_OK;
     oh_grad g = {d->graph,     node,          d->rules.runtime,
@@ -199,7 +199,7 @@ static void finish_parameter(deriver *d, int blob, int gpu) {
     int gradient = take_gradient(d, blob, gpu);
     if (gradient == OH_NO_BLOB) return;
     ++*claims_on(d, gradient);
-    if (d->rules.runtime != OH_CAFFE2 || d->rules.accumulates) {
+    if (oh_runtimes[d->rules.runtime].is_eager || d->rules.accumulates) {
         const int total = oh_graph_fresh_blob(
             d->graph, oh_arena_printf(&d->arena, "%s.grad", oh_graph_name(d->graph, blob)));
         add_node(d, "AccumulateGrad", d->graph->opset, gpu, OH_IDS(gradient, total), total);

@@ -1,7 +1,8 @@
 /* Changes to a graph that is bound to the registry. Bind it again after each. */
 #pragma once
 
-#include "harness/run/trace.h"
+#include "harness/run/runtime.h"
+#include "harness/trace/trace.h"
 
 /* Sets each blob's kind, and marks the backward and update nodes of a net that was loaded. */
 void oh_assign_roles(oh_graph *graph);

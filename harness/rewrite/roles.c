@@ -46,7 +46,7 @@ static void mark_phase(oh_graph *graph, oh_node *node) {
     const int first = node->output_count ? node->outputs[0] : OH_NO_BLOB;
     const bool in_place = node->input_count && node->inputs[0] == first;
     const oh_kind kind = kind_of(graph, first);
-    /* Plain SGD, weight decay, and Detectron's doubled rate for biases. */
+    /* Plain SGD, weight decay, and a doubled rate for biases. */
     const bool decays = in_place && oh_equal(node->type, "WeightedSum") &&
                         (kind == OH_KIND_PARAMETER || kind == OH_KIND_GRADIENT);
     const bool doubles = in_place && oh_equal(node->type, "Scale") && kind == OH_KIND_GRADIENT &&

@@ -49,7 +49,7 @@ static int state_of(updater *u, const oh_trained *t, const char *suffix) {
     oh_graph *graph = u->graph;
     const char *name =
         oh_arena_printf(&graph->arena, "%s%s", oh_graph_name(graph, t->parameter), suffix);
-    if (u->rules.runtime != OH_CAFFE2 && oh_map_get(&u->written, name) < 0)
+    if (oh_runtimes[u->rules.runtime].is_eager && oh_map_get(&u->written, name) < 0)
         return oh_graph_fresh_blob(graph, name); /* PyTorch makes it in the first step */
     return oh_add_state(graph, &u->written, name, t->parameter, 0, t->gpu);
 }
@@ -120,7 +120,7 @@ static void prepend_zero_grad(updater *u, const oh_trained_list *trained) {
     for (int i = 0; i < trained->count; i++)
         node->inputs[i] = node->outputs[i] = trained->items[i].gradient;
     node->flags = OH_NODE_CYCLE_START;
-    if (u->rules.runtime == OH_PYTORCH && !u->rules.keeps_gradients)
+    if (oh_runtimes[u->rules.runtime].zero_grad_frees && !u->rules.keeps_gradients)
         oh_node_setf(graph, node, "set_to_none=1");
     memmove(graph->nodes.items + 1, graph->nodes.items, (graph->nodes.count - 1) * sizeof node);
     graph->nodes.items[0] = node;
@@ -129,7 +129,7 @@ static void prepend_zero_grad(updater *u, const oh_trained_list *trained) {
 void oh_add_update(oh_graph *graph, const oh_trained_list *trained, oh_update_rules rules) {
     updater u = {graph, rules, oh_written_by_init(graph)};
     oh_blob_ids temporaries = {0};
-    const bool torch = rules.runtime != OH_CAFFE2;
+    const bool torch = oh_runtimes[rules.runtime].is_eager;
     if (rules.optimizer == OH_ADAM) {
         u.counter = oh_graph_fresh_blob(graph, "optimizer_steps");
         add_step(&u, "Iter", OH_HOST, OH_IDS(u.counter), OH_IDS(u.counter));

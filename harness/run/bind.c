@@ -1,7 +1,23 @@
 /* Which memory an output gets. Caffe2 keeps a blob's block and only grows it. PyTorch makes a new
  * tensor each time, unless the operator works in place. */
+#include "harness/op/registry.h"
 #include "harness/run/state.h"
-#include "ops/registry.h"
+
+oh_status oh_check_size(oh_runner *r, const oh_tensor *tensor, int blob) {
+    int64_t extent = oh_dtype_bytes(tensor->dtype); /* as if empty axes had one element */
+    for (int axis = 0; axis < tensor->shape.rank; axis++) {
+        if (tensor->shape.dim[axis] < 0)
+            return oh_fail(r->err, OH_INVALID, "%s would be %s; check the input shapes",
+                           oh_graph_name(r->graph, blob), oh_shape_text(&tensor->shape).text);
+        extent = oh_size_mul(extent, oh_max(1, tensor->shape.dim[axis]));
+    }
+    if (extent <= OH_SIZE_LIMIT) return OH_OK;
+    r->trace->too_large = true;
+    return oh_fail(r->err, OH_INVALID,
+                   "the size of %s (%s) overflows the limit of %s; use a smaller input",
+                   oh_graph_name(r->graph, blob), oh_shape_text(&tensor->shape).text,
+                   oh_size_text(OH_SIZE_LIMIT).text);
+}
 
 oh_status oh_take(oh_runner *r, int place, int64_t bytes, oh_owner owner, oh_storage **storage) {
     if (bytes <= 0) return OH_OK;
@@ -27,8 +43,7 @@ static bool keeps_its_block(const oh_runner *r, const oh_node *node, int blob, i
     const oh_kind kind = r->graph->blobs.items[blob].kind;
     const bool shared = slot->storage->references > 1;
     if (slot->storage->bytes - slot->offset < bytes) return false;
-    if (r->settings->runtime == OH_CAFFE2)
-        return !shared || reads(node, blob) || slot->owner == blob;
+    if (!r->runtime->is_eager) return !shared || reads(node, blob) || slot->owner == blob;
     /* Two parameters may have been handed the same gradient. */
     if (reads(node, blob)) return !shared || kind != OH_KIND_GRADIENT;
     return kind == OH_KIND_INPUT && slot->storage->bytes == bytes;
@@ -42,7 +57,7 @@ oh_status oh_bind_blob(oh_runner *r, const oh_node *node, int blob, int64_t byte
         return OH_OK;
     }
     /* Caffe2 frees the old block first. Our kernel may still have to read it. */
-    if (r->settings->runtime == OH_CAFFE2 && !reads(node, blob)) oh_storage_release(&slot->storage);
+    if (!r->runtime->is_eager && !reads(node, blob)) oh_storage_release(&slot->storage);
     const oh_owner owner = {r->graph->blobs.items[blob].kind, blob, node};
     return oh_take(r, to->place, bytes, owner, &to->storage);
 }
@@ -56,7 +71,7 @@ static bool dies_here(const oh_runner *r, int blob) {
 
 /* PyTorch's relu_() and +=. */
 static bool takes_over_input(oh_runner *r, const oh_call *c, oh_binding *to) {
-    if (!(c->node->flags & OH_NODE_IN_PLACE) || r->settings->runtime == OH_CAFFE2) return false;
+    if (!(c->node->flags & OH_NODE_IN_PLACE) || !r->runtime->is_eager) return false;
     for (int i = 0; i < c->in_count; i++) {
         if (c->node->inputs[i] == OH_NO_BLOB) continue;
         const oh_slot *slot = &r->slots[c->node->inputs[i]];

@@ -6,7 +6,7 @@
  * generation is normal, and two can be the previous graph. */
 enum { GENERATIONS = 3, ALL_GENERATIONS = (1 << GENERATIONS) - 1 };
 
-static void find_leak(const oh_runner *r, const oh_ledger *ledger, oh_growth *growth) {
+static const oh_node *find_leak(const oh_runner *r, const oh_ledger *ledger, oh_growth *growth) {
     struct {
         unsigned generations;
         int64_t bytes, allocated; /* of the middle generation */
@@ -23,32 +23,36 @@ static void find_leak(const oh_runner *r, const oh_ledger *ledger, oh_growth *gr
         made[owner->node->id].allocated += storage->block->bytes;
     }
     int64_t most = 0;
+    const oh_node *leaker = NULL;
     for (int id = 0; id < r->graph->node_count; id++) {
         if (made[id].generations != ALL_GENERATIONS) continue;
         growth->bytes += made[id].bytes;
         growth->allocated_bytes += made[id].allocated;
-        if (made[id].bytes > most) growth->holder = made[id].node;
+        if (made[id].bytes > most) leaker = made[id].node;
         most = oh_max(most, made[id].bytes);
     }
     free(made);
+    return leaker;
 }
 
-oh_growth oh_growth_of(const oh_runner *r, const oh_split *first) {
+oh_growth oh_growth_of(const oh_runner *r, const oh_split *first, const oh_node **leaker) {
     const oh_trace *trace = r->trace;
     const oh_iteration *iterations = trace->iterations.items;
     const oh_gpu_peak *fullest = &trace->gpus[trace->fullest];
     oh_growth growth = {.full_iteration = -1};
+    *leaker = NULL;
     if (trace->iterations.count < 2) return growth;
-    for (int gpu = 0; gpu < r->gpu_count && !growth.holder; gpu++)
-        find_leak(r, &oh_place_of(r, gpu)->ledger, &growth);
-    if (growth.holder) {
+    for (int gpu = 0; gpu < r->gpu_count && !*leaker; gpu++)
+        *leaker = find_leak(r, &oh_place_of(r, gpu)->ledger, &growth);
+    if (*leaker) {
+        growth.holder = oh_site_of(r, &(oh_owner){.blob = OH_NO_BLOB, .node = *leaker});
         growth.trend = OH_LEAK;
         return growth;
     }
     while (growth.level_from + 1 < trace->iterations.count &&
            iterations[growth.level_from].peak.tensor < fullest->peak.tensor)
         growth.level_from++;
-    if (r->settings->scale_low != r->settings->scale_high)
+    if (oh_settings_vary_scale(r->settings))
         growth.trend = OH_FOLLOWS_INPUT;
     else if (growth.level_from > 0)
         growth.trend = OH_WARM_UP;

@@ -3,5 +3,6 @@
 
 #include "harness/run/state.h"
 
-/* After the last iteration. `first` is the split at the first iteration's peak. */
-oh_growth oh_growth_of(const oh_runner *r, const oh_split *first);
+/* After the last iteration. `first` is the split at the first iteration's peak. `*leaker`
+ * is the node that holds the most of a leak. */
+oh_growth oh_growth_of(const oh_runner *r, const oh_split *first, const oh_node **leaker);

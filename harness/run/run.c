@@ -17,12 +17,9 @@ typedef struct {
     oh_trace *trace;
     const oh_settings *settings;
     oh_split first_split;
-    int64_t highest_rows; /* the tensor peak of the iteration whose rows are kept */
+    oh_draft_rows rows;
+    int64_t highest_rows; /* the tensor peak of the iteration that they are from */
 } progress;
-
-static bool scale_varies(const oh_settings *settings) {
-    return settings->scale_low != settings->scale_high;
-}
 
 static bool same_usage(const oh_usage *a, const oh_usage *b) {
     return a->tensor == b->tensor && a->reserved == b->reserved;
@@ -32,7 +29,7 @@ static bool same_usage(const oh_usage *a, const oh_usage *b) {
 static bool is_predictable(const progress *p) {
     const oh_runner *r = p->runner;
     const int last = r->iteration, cycle = p->settings->accumulate;
-    if (p->settings->runtime == OH_CAFFE2 && p->settings->pool == OH_POOL_NONE && !r->freed_any)
+    if (!r->runtime->is_eager && p->settings->pool == OH_POOL_NONE && !r->freed_any)
         return true; /* blobs only grow, so nothing is left to happen */
     if (last < cycle) return false;
     const oh_iteration *now = &p->trace->iterations.items[last], *before = now - cycle;
@@ -55,7 +52,7 @@ static int range_length(const progress *p) {
 static double next_scale(const progress *p) {
     const oh_settings *s = p->settings;
     const int iteration = p->runner->iteration + 1;
-    if (!scale_varies(s) || iteration >= range_length(p) - 2) return s->scale_high;
+    if (!oh_settings_vary_scale(s) || iteration >= range_length(p) - 2) return s->scale_high;
     const double drawn =
         s->scale_low + (s->scale_high - s->scale_low) * oh_random_uniform(s->seed, iteration);
     return fmin(fmax(round(drawn * 100) / 100, s->scale_low), s->scale_high);
@@ -63,7 +60,7 @@ static double next_scale(const progress *p) {
 
 static bool is_finished(const progress *p) {
     const int done = p->runner->iteration + 1, asked = p->settings->iterations;
-    if (scale_varies(p->settings)) return done >= range_length(p);
+    if (oh_settings_vary_scale(p->settings)) return done >= range_length(p);
     if (!asked) return is_predictable(p);
     return done >= asked || (!p->runner->real && asked > MOST_SIMULATED && is_predictable(p));
 }
@@ -91,18 +88,21 @@ static void record_iteration(progress *p, double scale) {
     }
     const oh_ledger *ledger = &oh_place_of(r, fullest_now)->ledger;
     if (!trace->iterations.count) p->first_split = ledger->at_peak;
-    *OH_PUSH(trace->iterations) = (oh_iteration){scale, ledger->peak, oh_ledger_usage(ledger),
-                                                 .has_loss = r->has_loss, .loss = r->loss};
+    *OH_PUSH(trace->iterations) = (oh_iteration){.scale = scale,
+                                                 .peak = ledger->peak,
+                                                 .end = oh_ledger_usage(ledger),
+                                                 .has_loss = r->has_loss,
+                                                 .loss = r->loss};
     if (ledger->peak.tensor <= p->highest_rows && !trace->failure.happened) return;
     p->highest_rows = ledger->peak.tensor;
     trace->rows_iteration = (int)oh_max(r->iteration, 0);
-    const oh_rows spare = trace->rows;
-    trace->rows = r->rows;
+    const oh_draft_rows spare = p->rows;
+    p->rows = r->rows;
     r->rows = spare;
 }
 
 /* Where the leak will have used up the room that the peak leaves. */
-static void extrapolate_leak(const progress *p) {
+static void extrapolate_leak(const progress *p, const oh_node *leaker) {
     oh_trace *trace = p->trace;
     oh_growth *growth = &trace->growth;
     if (trace->failure.happened) growth->full_iteration = trace->failure.iteration;
@@ -112,19 +112,20 @@ static void extrapolate_leak(const progress *p) {
     growth->full_iteration = trace->iterations.count + room / growth->allocated_bytes;
     if (p->settings->iterations && p->settings->iterations <= growth->full_iteration) return;
     /* Which request is the last straw cannot be known, so the failure names the holder. */
-    const int output = growth->holder->output_count ? growth->holder->outputs[0] : OH_NO_BLOB;
-    trace->failure = (oh_failure){
-        .happened = true,
-        .extrapolated = true,
-        .iteration = (int)oh_min(growth->full_iteration, INT32_MAX),
-        .gpu = trace->fullest,
-        .asker = {OH_KIND_ACTIVATION, output, growth->holder},
-        .inputs = oh_record_inputs(p->runner, growth->holder),
-        .requested = output == OH_NO_BLOB ? growth->bytes : p->runner->slots[output].held_bytes,
-        .usage = *oh_trace_peak(trace),
-        .split = trace->gpus[trace->fullest].at_peak};
+    const int output = leaker->output_count ? leaker->outputs[0] : OH_NO_BLOB;
+    const oh_owner asker = {.kind = OH_KIND_ACTIVATION, .blob = output, .node = leaker};
+    const int64_t bytes =
+        output == OH_NO_BLOB ? growth->bytes : p->runner->slots[output].held_bytes;
+    trace->failure = (oh_failure){.happened = true,
+                                  .extrapolated = true,
+                                  .iteration = (int)oh_min(growth->full_iteration, INT32_MAX),
+                                  .gpu = trace->fullest,
+                                  .asker = oh_holder_of(p->runner, &asker, bytes),
+                                  .cause = oh_record_call(p->runner, leaker),
+                                  .usage = *oh_trace_peak(trace),
+                                  .split = trace->gpus[trace->fullest].at_peak};
     for (int i = 0; i < p->runner->graph->nodes.count; i++)
-        if (p->runner->graph->nodes.items[i] == growth->holder) trace->failure.op = i;
+        if (p->runner->graph->nodes.items[i] == leaker) trace->failure.op = i;
 }
 
 static void extrapolate_iterations(const progress *p) {
@@ -133,42 +134,21 @@ static void extrapolate_iterations(const progress *p) {
     if (trace->failure.happened && !trace->failure.extrapolated) return;
     int wanted = p->settings->iterations;
     if (trace->failure.happened) wanted = (int)oh_min(wanted, trace->failure.iteration);
-    while (trace->iterations.count < wanted && !scale_varies(p->settings)) {
+    while (trace->iterations.count < wanted && !oh_settings_vary_scale(p->settings)) {
         const int cycle = (int)oh_min(p->settings->accumulate, trace->iterations.count);
         oh_iteration next = trace->iterations.items[trace->iterations.count - cycle];
         const int64_t asked = cycle * growth->bytes, rounded = cycle * growth->allocated_bytes;
         const oh_usage was = next.peak;
-        next.peak =
-            (oh_usage){was.live + asked,       was.tensor + asked,   was.allocated + rounded,
-                       was.reserved + rounded, was.device + rounded, was.driver + rounded};
+        next.peak = (oh_usage){.live = was.live + asked,
+                               .tensor = was.tensor + asked,
+                               .allocated = was.allocated + rounded,
+                               .reserved = was.reserved + rounded,
+                               .device = was.device + rounded,
+                               .driver = was.driver + rounded};
         next.extrapolated = true;
         oh_usage_raise(&trace->gpus[trace->fullest].peak, &next.peak);
         *OH_PUSH(trace->iterations) = next;
     }
-}
-
-static uint64_t hash_bytes(const uint8_t *bytes, int64_t count) {
-    uint64_t hash = 0;
-    for (int64_t i = 0; i < count; i++) hash = hash * 31 + bytes[i];
-    return hash;
-}
-
-/* For each blob: a hash of its values if it is a parameter that the net writes, else 0. */
-static oh_status hash_parameters(oh_runner *r, uint64_t *hashes, oh_error *err) {
-    for (int op = 0; op < r->graph->nodes.count; op++) {
-        const oh_node *node = r->graph->nodes.items[op];
-        for (int i = 0; i < node->output_count && (node->flags & OH_NODE_UPDATE); i++) {
-            const int blob = node->outputs[i];
-            if (blob == OH_NO_BLOB || r->graph->blobs.items[blob].kind != OH_KIND_PARAMETER ||
-                !oh_device_of(r, r->slots[blob].place)->computes)
-                continue;
-            oh_tensor values;
-            OH_TRY(oh_runner_read(r, blob, &r->call_arena, &values, err));
-            hashes[blob] = hash_bytes(values.data, oh_tensor_bytes(&values)) * 2 + 1;
-            oh_arena_reset(&r->call_arena);
-        }
-    }
-    return OH_OK;
 }
 
 static oh_status iterate(progress *p, oh_error *err) {
@@ -176,14 +156,14 @@ static oh_status iterate(progress *p, oh_error *err) {
     const int blobs = r->graph->blobs.count;
     const bool watch = r->real && p->settings->details;
     uint64_t *hashes = watch ? oh_alloc(2 * (size_t)blobs + 1, sizeof *hashes) : NULL;
-    oh_status status = watch ? hash_parameters(r, hashes, err) : OH_OK;
+    oh_status status = watch ? oh_hash_parameters(r, hashes, err) : OH_OK;
     while (status == OH_OK) {
         const double scale = next_scale(p);
         status = oh_runner_iterate(r, scale, err);
         if (status == OH_OK || status == OH_DEVICE_OOM) record_iteration(p, scale);
         if (status == OH_OK && is_finished(p)) break;
     }
-    if (watch && status == OH_OK) status = hash_parameters(r, hashes + blobs, err);
+    if (watch && status == OH_OK) status = oh_hash_parameters(r, hashes + blobs, err);
     for (int blob = 0; watch && status == OH_OK && blob < blobs; blob++) {
         p->trace->parameters_trained += hashes[blob] != 0;
         p->trace->parameters_changed += hashes[blob] != hashes[blobs + blob];
@@ -195,7 +175,10 @@ static oh_status iterate(progress *p, oh_error *err) {
 oh_status oh_run(const oh_workload *workload, const oh_settings *settings, oh_trace *trace,
                  oh_error *err) {
     *trace = (oh_trace){0};
-    progress p = {oh_runner_new(workload, settings, trace), trace, settings, .highest_rows = -1};
+    progress p = {.runner = oh_runner_new(workload, settings, trace),
+                  .trace = trace,
+                  .settings = settings,
+                  .highest_rows = -1};
     trace->gpu_count = p.runner->gpu_count;
     oh_status status = oh_runner_start(p.runner, err);
     if (status == OH_OK)
@@ -204,11 +187,13 @@ oh_status oh_run(const oh_workload *workload, const oh_settings *settings, oh_tr
         record_iteration(&p, settings->scale_high);
     if (status == OH_DEVICE_OOM && trace->failure.happened) status = OH_OK;
     if (status == OH_OK) {
-        trace->growth = oh_growth_of(p.runner, &p.first_split);
-        if (trace->growth.trend == OH_LEAK) extrapolate_leak(&p);
+        const oh_node *leaker;
+        trace->growth = oh_growth_of(p.runner, &p.first_split, &leaker);
+        if (leaker) extrapolate_leak(&p, leaker);
         extrapolate_iterations(&p);
-        if (settings->details) oh_record_blobs(p.runner);
+        if (settings->details) oh_record_details(p.runner, &p.rows);
     }
+    free(p.rows.items);
     oh_runner_free(p.runner);
     return status;
 }

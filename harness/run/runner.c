@@ -11,17 +11,16 @@ static void open_places(oh_runner *r) {
         r->gpu_count = (int)oh_max(r->gpu_count, r->graph->feeds.items[i].gpu + 1);
     r->places = oh_alloc((size_t)r->gpu_count + 1, sizeof *r->places);
     oh_place_of(r, OH_HOST)->ledger = (oh_ledger){
-        .place = OH_HOST,
         .pool.driver = {r->real ? oh_cpu_device() : oh_sim_device(), OH_NO_LIMIT},
     };
     for (int gpu = 0; gpu < r->gpu_count; gpu++) {
         oh_device *device = settings->devices[gpu] ? settings->devices[gpu] : oh_sim_device();
         oh_place_of(r, gpu)->ledger = (oh_ledger){
-            .place = gpu,
             .pool = {settings->pool,
                      {device, settings->limit,
                       .before_pascal = settings->compute_capability < OH_FIRST_PASCAL}},
             .context = settings->context,
+            .remembers_top = settings->details,
         };
     }
 }
@@ -29,26 +28,28 @@ static void open_places(oh_runner *r) {
 static void set_scale(oh_runner *r, double scale) {
     r->scale_is_new = r->iteration == 0 || scale != r->env.scale;
     r->env.scale = scale;
-    if (r->workload->detectron)
-        r->env.images = oh_workload_images(r->workload, r->settings->batch, scale);
 }
 
 oh_runner *oh_runner_new(const oh_workload *workload, const oh_settings *settings,
                          oh_trace *trace) {
     const oh_graph *graph = workload->graph;
+    const oh_runtime_rules *runtime = oh_settings_runtime(settings);
     oh_runner *r = oh_alloc(1, sizeof *r);
     *r = (oh_runner){
         .workload = workload,
         .graph = graph,
         .settings = settings,
+        .runtime = runtime,
         .trace = trace,
         .env = {.runtime = settings->runtime,
                 .cudnn = settings->cudnn,
-                .allows_tf32 = settings->runtime != OH_CAFFE2 && !settings->for_checks,
+                .allows_tf32 = runtime->allows_tf32 && !settings->for_checks,
                 .cudnn_benchmark = settings->cudnn_benchmark,
                 .workspace_limit = settings->workspace_limit,
                 .compute_capability = settings->compute_capability,
                 .batch = settings->batch,
+                .input = settings->input,
+                .stride = workload->stride,
                 .config = workload->config,
                 .assumptions = settings->details ? &trace->assumptions : NULL},
         .real = oh_settings_are_real(settings),
@@ -56,13 +57,10 @@ oh_runner *oh_runner_new(const oh_workload *workload, const oh_settings *setting
         .node_memory = oh_alloc((size_t)graph->node_count + 1, sizeof(oh_node_memory *)),
         .iteration = -1,
     };
-    if (workload->detectron)
-        oh_config_set_int(workload->config, "TRAIN.IMS_PER_BATCH",
-                          settings->batch ? settings->batch : workload->batch);
     for (int i = 0; i < graph->nodes.count; i++)
         r->trains |= (graph->nodes.items[i]->flags & OH_NODE_BACKWARD) != 0;
-    if (settings->runtime != OH_CAFFE2 || settings->free_dead)
-        r->liveness = oh_liveness_of(graph, settings->runtime == OH_CAFFE2);
+    if (runtime->is_eager || settings->free_dead)
+        r->liveness = oh_liveness_of(graph, !runtime->is_eager);
     open_places(r);
     set_scale(r, settings->scale_high);
     return r;
@@ -149,10 +147,9 @@ static oh_status run_node(oh_runner *r, const oh_node *node) {
 
     oh_arena_reset(&r->call_arena);
     oh_storages_release(&r->until_call_ends);
-    const oh_runtime runtime = r->settings->runtime;
-    if (runtime == OH_PYTORCH_0_4 && (node->flags & OH_NODE_KEEPS_TENSORS) && r->trains)
+    if (r->runtime->leaks_stored_tensors && (node->flags & OH_NODE_KEEPS_TENSORS) && r->trains)
         leak(r, node);
-    if (runtime != OH_CAFFE2 && node->forward) oh_release_node_memory(r, node->forward);
+    if (r->runtime->is_eager && node->forward) oh_release_node_memory(r, node->forward);
     return OH_OK;
 }
 
@@ -203,7 +200,7 @@ oh_status oh_runner_iterate(oh_runner *r, double scale, oh_error *err) {
             oh_pool_empty_cache(&ledger->pool);
         if (r->iteration > 0) oh_ledger_restart_peak(ledger);
     }
-    for (int i = 0; r->settings->runtime == OH_PYTORCH && i < r->liveness.results.count; i++)
+    for (int i = 0; r->runtime->drops_results && i < r->liveness.results.count; i++)
         oh_storage_release(&r->slots[r->liveness.results.items[i]].storage);
     const oh_storages spare = r->of_previous_graph;
     r->of_previous_graph = r->until_graph_dies;

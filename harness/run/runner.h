@@ -2,9 +2,17 @@
 #pragma once
 
 #include "harness/run/settings.h"
-#include "harness/run/trace.h"
+#include "harness/run/workload.h"
+#include "harness/trace/trace.h"
 
 typedef struct oh_runner oh_runner;
+
+/* The `cause` of an operator's failure, in a run with details. It borrows the node from the graph.
+ */
+typedef struct {
+    const oh_node *node;
+    oh_tensor *inputs; /* as they were last written, without data */
+} oh_failed_call;
 
 /* Borrows all three. Failures and assumptions go to `trace`. */
 oh_runner *oh_runner_new(const oh_workload *workload, const oh_settings *settings, oh_trace *trace);

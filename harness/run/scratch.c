@@ -31,15 +31,18 @@ static oh_status grow(oh_runner *r, const oh_node *node, oh_kind kind, int64_t b
 }
 
 static oh_storage **scratch_home(oh_runner *r, const oh_call *c, int index) {
-    const oh_runtime runtime = r->settings->runtime;
-    const oh_scratch_role role = c->scratch[index].role;
-    if (runtime == OH_CAFFE2)
-        return role == OH_SCRATCH_SHARED_COLUMNS ? &oh_place_of(r, c->node->gpu)->shared_columns
-                                                 : &memory_of(r, c->node)->scratch[index];
-    const bool saved = role != OH_SCRATCH_PRIVATE && r->trains && !c->node->forward;
-    if (saved && runtime == OH_PYTORCH_0_3) return OH_PUSH(r->until_graph_dies);
-    if (saved && (runtime == OH_PYTORCH_0_4 || role == OH_SCRATCH_SAVED))
-        return &memory_of(r, c->node)->scratch[index];
+    const bool backward_follows = r->trains && !c->node->forward;
+    switch (r->runtime->scratch[c->scratch[index].role]) {
+    case OH_WITH_GPU: return &oh_place_of(r, c->node->gpu)->shared_columns;
+    case OH_WITH_OPERATOR: return &memory_of(r, c->node)->scratch[index];
+    case OH_UNTIL_BACKWARD:
+        if (backward_follows) return &memory_of(r, c->node)->scratch[index];
+        break;
+    case OH_UNTIL_GRAPH_DIES:
+        if (backward_follows) return OH_PUSH(r->until_graph_dies);
+        break;
+    case OH_FOR_CALL: break;
+    }
     return OH_PUSH(r->until_call_ends);
 }
 
@@ -69,7 +72,7 @@ static oh_status bind_workspace(oh_runner *r, const oh_call *planned, oh_call *a
     const oh_node *node = planned->node;
     const int64_t bytes = oh_max(planned->workspace_bytes, actual->workspace_bytes);
     oh_storage **storage;
-    if (r->settings->runtime == OH_CAFFE2) {
+    if (r->runtime->shares_cudnn_workspace) {
         storage = &oh_place_of(r, node->gpu)->workspace[planned->workspace_index];
         OH_TRY(grow(r, node, OH_KIND_WORKSPACE, bytes, storage));
     } else {
@@ -93,12 +96,12 @@ oh_status oh_bind_scratch(oh_runner *r, const oh_call *planned, oh_call *actual)
     for (int i = 0; i < planned->scratch_count; i++)
         OH_TRY(
             grow(r, node, OH_KIND_SCRATCH, planned->scratch[i].bytes, scratch_home(r, planned, i)));
-    if (settings->runtime == OH_PYTORCH && node->op && (node->op->flags & OH_OP_USES_BLAS))
+    if (r->runtime->takes_blas_workspace && node->op && (node->op->flags & OH_OP_USES_BLAS))
         OH_TRY(
             grow(r, node, OH_KIND_WORKSPACE,
                  settings->compute_capability >= 90 ? BLAS_WORKSPACE_FROM_HOPPER : BLAS_WORKSPACE,
                  &place->blas_workspace[(node->flags & OH_NODE_BACKWARD) != 0]));
-    if (planned->times_algorithms && r->scale_is_new && settings->runtime != OH_CAFFE2)
+    if (planned->times_algorithms && r->scale_is_new && r->runtime->is_eager)
         oh_pool_empty_cache(&place->ledger.pool);
     if (planned->workspace_bytes > 0 || actual->workspace_bytes > 0)
         OH_TRY(bind_workspace(r, planned, actual));

@@ -1,18 +1,7 @@
-/* What a run is given: a net that is ready to run, and how to run it. */
+/* How to run something: at what size, under whose rules, and within what limit. */
 #pragma once
 
-#include "harness/memory/pool.h"
-#include "harness/op/op.h"
-
-typedef struct {
-    oh_graph *graph; /* bound to the registry */
-    oh_config *config;
-    const oh_feed **given; /* for each blob: an operator's output from --input; may be NULL */
-    bool detectron;
-    oh_shape detectron_data; /* `data` from --input; rank 0: the config's largest */
-    int64_t batch;           /* that of the feeds' shapes, or the config's */
-    int64_t stride;          /* scaled heights and widths are rounded up to a multiple of it */
-} oh_workload;
+#include "harness/run/runtime.h"
 
 typedef struct {
     oh_runtime runtime;
@@ -21,7 +10,8 @@ typedef struct {
     bool cudnn, cudnn_benchmark;
     int64_t workspace_limit; /* or -1 */
     int compute_capability;
-    int64_t batch;                /* 0: the workload's own */
+    int64_t batch;                /* 0: the source's own */
+    oh_shape input;               /* of a data reader's main output; rank 0: the reader's own */
     double scale_low, scale_high; /* equal unless the scale varies by iteration */
     int iterations;               /* 0: until the peak has settled or its growth is steady */
     int accumulate;               /* iterations for each update */
@@ -39,11 +29,13 @@ typedef struct {
 /* Caffe2's defaults, simulated without a limit. */
 oh_settings oh_default_settings(void);
 bool oh_settings_are_real(const oh_settings *settings);
-/* The allocator that the runtime has unless --pool says otherwise. */
-oh_pool_kind oh_runtime_pool(oh_runtime runtime);
-const char *oh_runtime_name(oh_runtime runtime);
+/* The same settings as a prediction without a limit or details. */
+oh_settings oh_unlimited(const oh_settings *settings);
 
-/* Detectron's images, and a feed's shape, at a batch (0: the workload's own) and scale. */
-oh_images oh_workload_images(const oh_workload *workload, int64_t batch, double scale);
-oh_shape oh_workload_feed_shape(const oh_workload *workload, const oh_feed *feed, int64_t batch,
-                                double scale);
+static inline const oh_runtime_rules *oh_settings_runtime(const oh_settings *settings) {
+    return &oh_runtimes[settings->runtime];
+}
+
+static inline bool oh_settings_vary_scale(const oh_settings *settings) {
+    return settings->scale_low != settings->scale_high;
+}

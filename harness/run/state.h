@@ -1,6 +1,7 @@
 /* The runner's insides, for the files of this folder. */
 #pragma once
 
+#include "harness/memory/ledger.h"
 #include "harness/run/liveness.h"
 #include "harness/run/runner.h"
 
@@ -41,10 +42,20 @@ typedef struct {
     int capacity;
 } oh_frame;
 
+/* A row whose names are looked up only if its iteration is the one that the trace keeps. */
+typedef struct {
+    const oh_node *node; /* NULL: an input that did not fit */
+    int output;
+    oh_row figures;
+} oh_draft_row;
+
+typedef OH_VECTOR(oh_draft_row) oh_draft_rows;
+
 struct oh_runner {
     const oh_workload *workload;
     const oh_graph *graph;
     const oh_settings *settings;
+    const oh_runtime_rules *runtime;
     oh_trace *trace;
     oh_error *err;
     oh_env env;
@@ -63,7 +74,7 @@ struct oh_runner {
     bool freed_any; /* a blob was freed, so a later iteration may peak higher */
     bool has_loss;
     double loss;
-    oh_rows rows;
+    oh_draft_rows rows;
 
     oh_arena call_arena;
     oh_frame planned, actual;
@@ -99,8 +110,6 @@ void oh_storages_release(oh_storages *storages);
 
 /* step.c: plans, binds and executes one operator. */
 oh_status oh_step(oh_runner *r, const oh_node *node);
-/* Refuses negative and overflowing sizes. */
-oh_status oh_check_size(oh_runner *r, const oh_tensor *tensor, int blob);
 
 /* branch.c */
 oh_status oh_step_branch(oh_runner *r, const oh_node *node);
@@ -117,6 +126,8 @@ typedef struct {
     bool folded; /* on the host, with its known values */
 } oh_binding;
 
+/* Refuses negative and overflowing sizes. */
+oh_status oh_check_size(oh_runner *r, const oh_tensor *tensor, int blob);
 /* On running out of memory, records the failure. */
 oh_status oh_take(oh_runner *r, int place, int64_t bytes, oh_owner owner, oh_storage **storage);
 /* Memory for a new value of `blob`, whose old one is no longer needed. */
@@ -133,13 +144,23 @@ oh_status oh_execute(oh_runner *r, oh_call *c, const oh_binding *bindings);
 
 /* feed.c */
 oh_status oh_feed_blob(oh_runner *r, const oh_feed *feed);
-/* Writes a constant, or seeded stand-in values if it has none, to a device. */
+
+/* stand_in.c: writes a constant, or seeded stand-in values if it has none, to a device. */
 oh_status oh_write_values(oh_device *device, void *address, const oh_constant *values,
                           const oh_feed *feed, uint64_t seed, oh_error *err);
 
 /* record.c */
 void oh_record_row(oh_runner *r, const oh_node *node, int output);
 void oh_record_failure(oh_runner *r, int place, int64_t bytes, oh_owner asker);
-/* The node's inputs as they were last written, in the trace's arena. */
-oh_tensor *oh_record_inputs(const oh_runner *r, const oh_node *node);
-void oh_record_blobs(const oh_runner *r);
+/* The node and its inputs, in the trace's arena. */
+const oh_failed_call *oh_record_call(const oh_runner *r, const oh_node *node);
+/* After the last iteration: the rows of the one that is kept, the blobs and the peak's holders. */
+void oh_record_details(const oh_runner *r, const oh_draft_rows *rows);
+
+/* sites.c: owners in the trace's terms, with their strings in its arena. */
+oh_site oh_site_of(const oh_runner *r, const oh_owner *owner);
+oh_holder oh_holder_of(const oh_runner *r, const oh_owner *owner, int64_t bytes);
+const char *oh_stage_of(const oh_runner *r, const oh_site *site);
+
+/* parameters.c: for each blob, a hash of its values if it is a parameter that the net writes. */
+oh_status oh_hash_parameters(oh_runner *r, uint64_t *hashes, oh_error *err);

@@ -6,22 +6,6 @@
 
 enum { SPARE_TENSORS = 8 }; /* see oh_call */
 
-oh_status oh_check_size(oh_runner *r, const oh_tensor *tensor, int blob) {
-    int64_t extent = oh_dtype_bytes(tensor->dtype); /* as if empty axes had one element */
-    for (int axis = 0; axis < tensor->shape.rank; axis++) {
-        if (tensor->shape.dim[axis] < 0)
-            return oh_fail(r->err, OH_INVALID, "%s would be %s; check the input shapes",
-                           oh_graph_name(r->graph, blob), oh_shape_text(&tensor->shape).text);
-        extent = oh_size_mul(extent, oh_max(1, tensor->shape.dim[axis]));
-    }
-    if (extent <= OH_SIZE_LIMIT) return OH_OK;
-    r->trace->too_large = true;
-    return oh_fail(r->err, OH_INVALID,
-                   "the size of %s (%s) overflows the limit of %s; use a smaller input",
-                   oh_graph_name(r->graph, blob), oh_shape_text(&tensor->shape).text,
-                   oh_size_text(OH_SIZE_LIMIT).text);
-}
-
 static void make_room(oh_frame *frame, const oh_node *node) {
     const int needed = (int)oh_max(node->input_count, node->output_count) + SPARE_TENSORS;
     if (needed <= frame->capacity) {

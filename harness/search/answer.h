@@ -1,4 +1,4 @@
-/* Everything that `ophunt NET` says about a net. */
+/* Everything that `ophunt NET` says about a source. */
 #pragma once
 
 #include "harness/search/trial.h"
@@ -10,8 +10,8 @@ typedef struct {
     int64_t device_bytes; /* that the whole net then needs */
 } oh_remedy;
 
-typedef struct {
-    const oh_job *job;
+typedef struct oh_answer {
+    oh_source *source;
     const oh_target *target;
     oh_settings settings;
     oh_trace run;         /* within the limit */
@@ -28,17 +28,16 @@ typedef struct {
     bool sought_remedies;
     OH_VECTOR(oh_remedy) remedies; /* the least harmful first */
     oh_notes assumptions;
+    oh_notes warnings; /* what could turn the verdict */
     oh_arena arena;
 } oh_answer;
 
 /* The answer must not move. Free it whatever the status. */
-oh_status oh_answer_find(oh_answer *answer, const oh_job *job, const oh_target *target,
+oh_status oh_answer_find(oh_answer *answer, oh_source *source, const oh_target *target,
                          oh_error *err);
 void oh_answer_free(oh_answer *answer);
 /* remedies.c. Each is a prediction of the command with its options added. */
 oh_status oh_answer_add_remedies(oh_answer *answer, oh_error *err);
-/* What a scale means to the user: Detectron's keys, or the input's shape. */
-const char *oh_scale_in_own_terms(const oh_job *job, double scale, oh_arena *arena);
 /* The GPU that a measurement on too few cards should cover. */
-oh_status oh_attach_devices(const oh_job *job, const oh_target *target, oh_settings *settings,
+oh_status oh_attach_devices(oh_source *source, const oh_target *target, oh_settings *settings,
                             oh_error *err);

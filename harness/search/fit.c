@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "harness/base/bisect.h"
 #include "harness/base/limits.h"
 #include "harness/search/answer.h"
 
@@ -12,13 +13,12 @@ typedef struct {
     oh_fit *fit;
     oh_settings settings; /* of a prediction; real runs correct its limit */
     int64_t limit;        /* before that */
-    oh_progress *progress;
     oh_error *err;
 } searcher;
 
 static oh_status predict(searcher *s, const oh_settings *settings, oh_boundary *b) {
     b->trials = 0;
-    OH_TRY(oh_find_boundary(s->fit->job, s->fit->target, settings, b, s->err));
+    OH_TRY(oh_find_boundary(s->fit->source, s->fit->target, settings, b, s->err));
     s->fit->trials += b->trials;
     return OH_OK;
 }
@@ -31,17 +31,17 @@ static oh_status run_for_real(searcher *s, oh_axis axis, int64_t value, oh_trial
     oh_settings_move(&real, axis, value);
     const oh_settings unlimited = oh_unlimited(&real);
     oh_trial predicted;
-    const oh_status status = oh_try(fit->job, fit->target, &unlimited, &predicted, s->err);
+    const oh_status status = oh_try(fit->source, fit->target, &unlimited, &predicted, s->err);
     *trial = predicted;
     if (predicted.too_small) return OH_OK;
     OH_TRY(status);
-    OH_TRY(oh_attach_devices(fit->job, fit->target, &real, s->err));
-    OH_TRY(oh_try(fit->job, fit->target, &real, trial, s->err));
+    OH_TRY(oh_attach_devices(fit->source, fit->target, &real, s->err));
+    OH_TRY(oh_try(fit->source, fit->target, &real, trial, s->err));
     char line[200];
     snprintf(line, sizeof line, "real run %d: batch %" PRId64 ", scale %g: %s", ++fit->real_runs,
-             real.batch ? real.batch : fit->job->workload.batch, real.scale_high,
+             real.batch ? real.batch : fit->source->batch, real.scale_high,
              oh_verdict_name(trial->verdict));
-    s->progress(line);
+    fit->progress(line);
     fit->trials++;
     const int64_t need = predicted.device_bytes - real.context;
     if (trial->verdict != OH_OOM) {
@@ -55,23 +55,38 @@ static oh_status run_for_real(searcher *s, oh_axis axis, int64_t value, oh_trial
     return OH_OK;
 }
 
-/* Real runs close in on the boundary, each at the point that the corrected prediction gives. */
+/* A search by real runs, each at the point that the corrected prediction gives. */
+typedef struct {
+    searcher *searcher;
+    oh_boundary *predicted;
+    oh_trial at, beyond;
+} confirmation;
+
+static int64_t predicted_boundary(void *context, int64_t low, int64_t high) {
+    (void)low, (void)high;
+    return ((const confirmation *)context)->predicted->largest;
+}
+
+static oh_status really_fits(void *context, int64_t value, bool *fits) {
+    confirmation *c = context;
+    oh_trial trial;
+    OH_TRY(run_for_real(c->searcher, c->predicted->axis, value, &trial));
+    *fits = trial.too_small || trial.verdict != OH_OOM;
+    if (*fits)
+        c->at = trial;
+    else
+        c->beyond = trial;
+    return predict(c->searcher, &c->searcher->settings, c->predicted);
+}
+
 static oh_status confirm(searcher *s, oh_boundary *b) {
-    int64_t low = 0, high = b->most + 1;
-    oh_trial at = {0}, beyond = {0};
-    while (high - low > 1) {
-        const int64_t guess = oh_min(oh_max(b->largest, low + 1), high - 1);
-        oh_trial trial;
-        OH_TRY(run_for_real(s, b->axis, guess, &trial));
-        if (trial.too_small || trial.verdict != OH_OOM)
-            low = guess, at = trial;
-        else
-            high = guess, beyond = trial;
-        OH_TRY(predict(s, &s->settings, b));
-    }
-    b->largest = at.too_small ? 0 : low;
-    b->at = at;
-    b->beyond = beyond;
+    confirmation c = {s, b};
+    oh_bisection range = {
+        .high = b->most + 1, .test = really_fits, .guess = predicted_boundary, .context = &c};
+    OH_TRY(oh_bisect(&range));
+    b->largest = c.at.too_small ? 0 : range.low;
+    b->at = c.at;
+    b->beyond = c.beyond;
     return OH_OK;
 }
 
@@ -84,8 +99,8 @@ static oh_status search(searcher *s, oh_boundary *b, oh_axis axis, int64_t most)
 static oh_status add_point(searcher *s, int64_t batch, int64_t most_scale) {
     oh_fit *fit = s->fit;
     oh_settings settings = s->settings;
-    const bool as_given = batch == (settings.batch ? settings.batch : fit->job->workload.batch);
-    if (fit->job->has_batch) settings.batch = batch;
+    const bool as_given = batch == oh_source_batch(fit->source);
+    if (fit->source->has_batch) settings.batch = batch;
     oh_frontier_point point = {batch, settings.scale_high};
     if (fit->scale.most) {
         oh_boundary b = as_given ? fit->scale : (oh_boundary){OH_OVER_SCALE, most_scale};
@@ -94,11 +109,12 @@ static oh_status add_point(searcher *s, int64_t batch, int64_t most_scale) {
         if (b.largest) oh_settings_move(&settings, OH_OVER_SCALE, b.largest);
     } else {
         fit->trials++;
-        OH_TRY(oh_try(fit->job, fit->target, &settings, &point.at, s->err));
+        OH_TRY(oh_try(fit->source, fit->target, &settings, &point.at, s->err));
         if (point.at.verdict == OH_OOM) point = (oh_frontier_point){batch, .beyond = point.at};
     }
     if (point.scale > 0)
-        OH_TRY(oh_smallest_card(fit->job, fit->target, &settings, NULL, &point.smallest, s->err));
+        OH_TRY(
+            oh_smallest_card(fit->source, fit->target, &settings, NULL, &point.smallest, s->err));
     *OH_PUSH(fit->frontier) = point;
     return OH_OK;
 }
@@ -106,8 +122,8 @@ static oh_status add_point(searcher *s, int64_t batch, int64_t most_scale) {
 /* Powers of two, with the given batch and the largest among them. */
 static oh_status trace_frontier(searcher *s) {
     oh_fit *fit = s->fit;
-    const int64_t given = s->settings.batch ? s->settings.batch : fit->job->workload.batch;
-    if (!fit->job->has_batch) return add_point(s, given, OH_SCALE_STEPS);
+    const int64_t given = oh_source_batch(fit->source);
+    if (!fit->source->has_batch) return add_point(s, given, OH_SCALE_STEPS);
     const int64_t marks[] = {given, fit->batch.largest};
     const int64_t last = oh_max(oh_max(given, fit->batch.largest), 1 << (LEAST_POINTS - 1));
     int64_t most_scale = OH_SCALE_STEPS;
@@ -127,27 +143,31 @@ static oh_status trace_frontier(searcher *s) {
     return OH_OK;
 }
 
-oh_status oh_fit_find(oh_fit *fit, const oh_job *job, const oh_target *target,
+oh_status oh_fit_find(oh_fit *fit, oh_source *source, const oh_target *target,
                       oh_progress *progress, oh_error *err) {
-    *fit = (oh_fit){job, target};
-    searcher s = {fit, oh_target_settings(target, job), .progress = progress, .err = err};
+    *fit = (oh_fit){.source = source, .target = target, .progress = progress};
+    oh_notes_merge(&fit->warnings, &source->warnings);
+    oh_notes_merge(&fit->warnings, &target->warnings);
+    if (source->type->fit) return source->type->fit(fit, err);
+    searcher s = {fit, oh_target_settings(target, &source->settings), .err = err};
     s.limit = s.settings.limit;
     oh_settings whole = oh_unlimited(&s.settings);
     whole.details = true;
     oh_trace trace;
-    oh_status status = oh_job_run(job, &whole, &trace, err);
-    oh_notes_merge(&fit->assumptions, &job->assumptions);
+    oh_status status = oh_source_run(source, target, &whole, &trace, err);
+    oh_notes_merge(&fit->assumptions, &source->assumptions);
     oh_notes_merge(&fit->assumptions, &trace.assumptions);
+    oh_notes_merge(&fit->warnings, &trace.warnings);
     oh_notes_merge(&fit->assumptions, &target->assumptions);
     if (status == OH_OK)
-        status = oh_smallest_card(job, target, &s.settings, &trace, &fit->smallest, err);
+        status = oh_smallest_card(source, target, &s.settings, &trace, &fit->smallest, err);
     oh_trace_free(&trace);
     OH_TRY(status);
-    OH_TRY(oh_try(job, target, &s.settings, &fit->as_given, err));
+    OH_TRY(oh_try(source, target, &s.settings, &fit->as_given, err));
     fit->trials = 2;
-    if (target->limited && job->has_images)
+    if (target->limited && source->has_images)
         OH_TRY(search(&s, &fit->scale, OH_OVER_SCALE, OH_SCALE_STEPS));
-    if (target->limited && job->has_batch)
+    if (target->limited && source->has_batch)
         OH_TRY(search(&s, &fit->batch, OH_OVER_BATCH, OH_MAX_BATCH));
     return trace_frontier(&s);
 }
@@ -161,4 +181,5 @@ bool oh_fit_found_any(const oh_fit *fit) {
 void oh_fit_free(oh_fit *fit) {
     free(fit->frontier.items);
     oh_notes_free(&fit->assumptions);
+    oh_notes_free(&fit->warnings);
 }

@@ -10,21 +10,22 @@ typedef struct {
     const oh_card *smallest;
 } oh_frontier_point;
 
-typedef struct {
-    const oh_job *job;
+typedef void oh_progress(const char *line);
+
+typedef struct oh_fit {
+    oh_source *source;
     const oh_target *target;
+    oh_progress *progress;    /* hears of each real run */
     oh_boundary batch, scale; /* `most` is 0 for an axis that was not searched */
     oh_trial as_given;
     OH_VECTOR(oh_frontier_point) frontier;
     const oh_card *smallest; /* for the net as given */
     int trials, real_runs;
-    oh_notes assumptions;
+    oh_notes assumptions, warnings;
 } oh_fit;
 
-typedef void oh_progress(const char *line);
-
-/* Free it whatever the status. `progress` hears of each real run. */
-oh_status oh_fit_find(oh_fit *fit, const oh_job *job, const oh_target *target,
+/* Free it whatever the status. */
+oh_status oh_fit_find(oh_fit *fit, oh_source *source, const oh_target *target,
                       oh_progress *progress, oh_error *err);
 bool oh_fit_found_any(const oh_fit *fit);
 void oh_fit_free(oh_fit *fit);

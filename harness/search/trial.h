@@ -1,7 +1,7 @@
 /* One run, reduced to its verdict. */
 #pragma once
 
-#include "harness/session/target.h"
+#include "harness/session/source.h"
 
 typedef enum { OH_NO_VERDICT, OH_FITS, OH_TIGHT, OH_OOM } oh_verdict;
 
@@ -12,24 +12,19 @@ typedef struct {
     oh_verdict verdict;
     bool too_small;       /* an operator refuses an input of that size */
     int64_t device_bytes; /* the highest on any GPU, up to the failure */
-    oh_failure failure;   /* without holders and inputs */
+    oh_failure failure;   /* an outline, whose strings are the source's */
 } oh_trial;
 
-/* The highest `driver` bytes on any GPU, and that with its context. */
-int64_t oh_trace_driver_bytes(const oh_trace *trace);
-int64_t oh_trace_device_bytes(const oh_trace *trace);
 /* Of `trace`, which ran with `settings`. */
-oh_status oh_judge(const oh_job *job, const oh_target *target, const oh_settings *settings,
+oh_status oh_judge(oh_source *source, const oh_target *target, const oh_settings *settings,
                    const oh_trace *trace, oh_verdict *verdict, oh_error *err);
 /* A size that overflows is out of memory. */
-oh_status oh_try(const oh_job *job, const oh_target *target, const oh_settings *settings,
+oh_status oh_try(oh_source *source, const oh_target *target, const oh_settings *settings,
                  oh_trial *trial, oh_error *err);
 
-/* The same settings as a prediction without a limit or details. */
-oh_settings oh_unlimited(const oh_settings *settings);
 /* The smallest card that is not tight, or NULL. `known`, if not NULL, is a run of those settings.
  */
-oh_status oh_smallest_card(const oh_job *job, const oh_target *target, const oh_settings *settings,
+oh_status oh_smallest_card(oh_source *source, const oh_target *target, const oh_settings *settings,
                            const oh_trace *known, const oh_card **card, oh_error *err);
 
 enum { OH_SCALE_STEPS = 400 }; /* hundredths */
@@ -48,5 +43,5 @@ typedef struct {
 /* Sets the batch, or the scale (for a range, its upper end). */
 void oh_settings_move(oh_settings *settings, oh_axis axis, int64_t value);
 /* Set the first three members. */
-oh_status oh_find_boundary(const oh_job *job, const oh_target *target, const oh_settings *settings,
+oh_status oh_find_boundary(oh_source *source, const oh_target *target, const oh_settings *settings,
                            oh_boundary *boundary, oh_error *err);

@@ -5,10 +5,6 @@
 
 #include "harness/device/devices.h"
 
-/* Compute capabilities: a GTX TITAN X, a GTX 1080 Ti and an RTX 3090. */
-static const int typical_card[] = {
-    [OH_PYTORCH_0_3] = 52, [OH_PYTORCH_0_4] = 61, [OH_CAFFE2] = 61, [OH_PYTORCH] = 86};
-
 const char *oh_link_name(oh_link link) {
     static const char *const names[] = {"?", "PIX", "PXB", "PHB", "NODE", "SYS"};
     return names[link];
@@ -81,42 +77,44 @@ static oh_status take_real_limit(oh_target *target, oh_runtime runtime, oh_error
     target->compute_capability = target->facts.compute_capability;
     snprintf(target->name, sizeof target->name, "%s", target->facts.name);
     OH_TRY(target->gpus[0]->measure(target->gpus[0], &target->context, err));
-    const int64_t framework = oh_context_bytes(target->compute_capability, runtime);
+    const int64_t framework =
+        oh_context_bytes(target->compute_capability, oh_runtimes[runtime].loads_kernels_lazily);
     oh_notes_add(&target->assumptions,
                  "The context is ophunt's own, %s at the start; %s usually takes %s on %s cards.",
-                 oh_size_text(target->context).text, oh_runtime_name(runtime),
+                 oh_size_text(target->context).text, oh_runtimes[runtime].name,
                  oh_size_text(framework).text, oh_generation_name(target->compute_capability));
     return OH_OK;
 }
 
-static void take_named_limit(oh_target *target, const oh_options *options, oh_runtime runtime) {
+static void take_named_limit(oh_target *target, const oh_request *request, oh_runtime runtime) {
     const oh_card *card = target->card;
-    const int typical =
-        target->gpu_count ? target->facts.compute_capability : typical_card[runtime];
+    const int typical = target->gpu_count ? target->facts.compute_capability
+                                          : oh_runtimes[runtime].typical_capability;
     target->compute_capability = card ? card->compute_capability : typical;
-    target->limited = card || options->memory >= 0 || target->gpu_count;
-    target->capacity = options->memory >= 0 ? options->memory
+    target->limited = card || request->memory >= 0 || target->gpu_count;
+    target->capacity = request->memory >= 0 ? request->memory
                        : card               ? oh_card_capacity(card)
                                             : target->facts.total_bytes;
-    target->others = oh_max(options->others, 0);
-    target->context_is_given = options->context >= 0;
+    target->others = oh_max(request->others, 0);
+    target->context_is_given = request->context >= 0;
     target->context = target->context_is_given
-                          ? options->context
-                          : oh_context_bytes(target->compute_capability, runtime);
+                          ? request->context
+                          : oh_context_bytes(target->compute_capability,
+                                             oh_runtimes[runtime].loads_kernels_lazily);
     snprintf(target->name, sizeof target->name, "%s",
              card                   ? card->name
-             : options->memory >= 0 ? "the given memory"
+             : request->memory >= 0 ? "the given memory"
                                     : target->facts.name);
     if (!target->context_is_given)
         oh_notes_add(&target->assumptions,
                      "The CUDA context and libraries take %s, as is usual for %s on %s cards; set "
                      "yours with --context.",
-                     oh_size_text(target->context).text, oh_runtime_name(runtime),
+                     oh_size_text(target->context).text, oh_runtimes[runtime].name,
                      oh_generation_name(target->compute_capability));
-    if (card && options->memory < 0 && oh_card_capacity_is_estimated(card))
+    if (card && request->memory < 0 && oh_card_capacity_is_estimated(card))
         oh_notes_add(&target->assumptions,
                      "The driver reserves as much of the %s as of similar cards.", card->name);
-    if (target->limited && options->others < 0)
+    if (target->limited && request->others < 0)
         oh_notes_add(&target->assumptions,
                      "Nothing else uses the card; a desktop can hold 1 GiB (--others).");
     if (target->gpu_count &&
@@ -125,21 +123,21 @@ static void take_named_limit(oh_target *target, const oh_options *options, oh_ru
                      "The GPU has less free memory than the limit, so it may fail first.");
 }
 
-oh_status oh_target_open(oh_target *target, const oh_options *options, oh_runtime runtime,
+oh_status oh_target_open(oh_target *target, const oh_request *request, oh_runtime runtime,
                          oh_error *err) {
-    *target = (oh_target){.cpu = options->cpu};
-    if (options->cpu && options->gpu)
+    *target = (oh_target){.cpu = request->cpu};
+    if (request->cpu && request->gpu)
         return oh_fail(err, OH_INVALID, "give --cpu or --gpu, not both");
-    if (options->memory == 0) return oh_fail(err, OH_INVALID, "--memory must be above 0, as 11GiB");
-    if (options->memory > 0 && options->memory < 64 * OH_KIB)
+    if (request->memory == 0) return oh_fail(err, OH_INVALID, "--memory must be above 0, as 11GiB");
+    if (request->memory > 0 && request->memory < 64 * OH_KIB)
         oh_notes_add(&target->warnings,
                      "--memory without a unit is in bytes; write 11GiB or 11178MiB.");
-    if (options->card) OH_TRY(oh_card_find(options->card, &target->card, err));
-    if (options->gpu) OH_TRY(open_gpus(target, options->gpu, err));
+    if (request->card) OH_TRY(oh_card_find(request->card, &target->card, err));
+    if (request->gpu) OH_TRY(open_gpus(target, request->gpu, err));
     const bool named =
-        target->card || options->memory >= 0 || options->context >= 0 || options->others >= 0;
+        target->card || request->memory >= 0 || request->context >= 0 || request->others >= 0;
     if (target->gpu_count && !named) return take_real_limit(target, runtime, err);
-    take_named_limit(target, options, runtime);
+    take_named_limit(target, request, runtime);
     return OH_OK;
 }
 
@@ -151,8 +149,8 @@ void oh_target_close(oh_target *target) {
     *target = (oh_target){0};
 }
 
-oh_settings oh_target_settings(const oh_target *target, const oh_job *job) {
-    oh_settings settings = job->settings;
+oh_settings oh_target_settings(const oh_target *target, const oh_settings *own) {
+    oh_settings settings = *own;
     settings.context = target->context;
     settings.compute_capability = target->compute_capability;
     if (target->limited)

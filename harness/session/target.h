@@ -1,9 +1,10 @@
-/* Where a net runs, and what it must fit into. */
+/* Where something runs, and what it must fit into. */
 #pragma once
 
 #include "harness/device/cuda_module.h"
-#include "harness/session/cards.h"
-#include "harness/session/job.h"
+#include "harness/memory/cards.h"
+#include "harness/run/settings.h"
+#include "harness/session/request.h"
 
 typedef struct {
     /* The limit. */
@@ -26,7 +27,7 @@ typedef struct {
 } oh_target;
 
 /* Close it whatever the status. */
-oh_status oh_target_open(oh_target *target, const oh_options *options, oh_runtime runtime,
+oh_status oh_target_open(oh_target *target, const oh_request *request, oh_runtime runtime,
                          oh_error *err);
 void oh_target_close(oh_target *target);
 
@@ -34,8 +35,8 @@ static inline bool oh_target_is_real(const oh_target *target) {
     return target->cpu || target->gpu_count;
 }
 
-/* The job's settings for a prediction within the limit. */
-oh_settings oh_target_settings(const oh_target *target, const oh_job *job);
+/* A source's own settings for a prediction within the limit. */
+oh_settings oh_target_settings(const oh_target *target, const oh_settings *own);
 /* Gives those settings the devices. With fewer cards than the net has GPUs, `fullest` gets one. */
 void oh_target_attach(const oh_target *target, int net_gpus, int fullest, oh_settings *settings);
 const char *oh_link_name(oh_link link);

@@ -1,4 +1,4 @@
-#include "nets/nets.h"
+#include "nets/detectron/config.h"
 
 static const struct {
     const char *section, *keys;

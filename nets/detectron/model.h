@@ -1,14 +1,16 @@
 /* Detectron's models, under Detectron's blob names. */
 #pragma once
 
-#include "harness/graph/config.h"
+#include "harness/op/registry.h"
 #include "nets/builder.h"
+#include "nets/detectron/config.h"
 
 enum { OH_LEVELS = 10 }; /* level L has stride 2^L */
 
 typedef struct {
     oh_builder net;
     oh_config *config;
+    const oh_registry *registry;
     bool trains;
     oh_layer features[OH_LEVELS]; /* what the heads read: by FPN level, or only `top_level` */
     int top_level;
@@ -27,6 +29,11 @@ typedef struct {
 
 #define OH_SMALL_GAUSSIAN "GaussianFill std=0.01"
 #define OH_TINY_GAUSSIAN "GaussianFill std=0.001"
+
+/* build.c: the net that Detectron would build from a checked config: for training on NUM_GPUS, or
+ * with OPHUNT.INFERENCE for inference, the mask and keypoint nets after the main one. */
+oh_status oh_detectron_build(const oh_registry *registry, oh_graph *graph, oh_config *config,
+                             oh_notes *assumptions, oh_error *err);
 
 /* model.c */
 /* The position of the function that `key` names among the space-separated `functions`. Modules

@@ -1,17 +1,26 @@
 #include "tests/fuzz/fuzz.h"
 
+#include "nets/frontends.h"
+#include "ops/ops.h"
+
 void fuzz_command(oh_status (*run)(oh_command *), const char *const *words, const uint8_t *bytes,
                   size_t length) {
     int count = 0;
     while (words[count]) count++;
-    oh_command command = {.files.sealed = true};
-    oh_files_add(&command.files, FUZZ_FILE, oh_file_from_bytes(bytes, length));
-    if (oh_options_parse(words, count, &command.options, &command.err) != OH_OK) __builtin_trap();
-    command.options.output = "/dev/null";
-    command.options.no_remedies = true;
+    oh_files files = {.sealed = true};
+    oh_context context = {.files = &files};
+    oh_ops_register(&context.registry);
+    oh_frontends_register(&context);
+    oh_command command = {.context = &context};
+    oh_files_add(&files, FUZZ_FILE, oh_file_from_bytes(bytes, length));
+    if (oh_request_parse(words, count, &command.request, &command.err) != OH_OK) __builtin_trap();
+    command.request.output = "/dev/null";
+    command.request.no_remedies = true;
     (void)run(&command);
-    oh_options_free(&command.options);
-    oh_files_close(&command.files);
+    oh_request_free(&command.request);
+    oh_notes_free(&command.told);
+    oh_files_close(&files);
+    oh_context_free(&context);
 }
 
 void fuzz_net(oh_format format, const uint8_t *bytes, size_t length) {

@@ -7,6 +7,8 @@
 #include <unistd.h>
 
 #include "harness/cli/cli.h"
+#include "nets/frontends.h"
+#include "ops/ops.h"
 #include "tests/unit/unit.h"
 
 static int run_in_child(char **words, int count, int64_t allocations) {
@@ -16,7 +18,11 @@ static int run_in_child(char **words, int count, int64_t allocations) {
         signal(SIGSEGV, SIG_DFL); /* CMocka's handler would go on to the next test */
         if (!freopen("/dev/null", "w", stdout) || !freopen("/dev/null", "w", stderr)) abort();
         oh_alloc_fail_after(allocations);
-        _exit(oh_cli_main(count, words));
+        oh_cli_start();
+        oh_context context = {0};
+        oh_ops_register(&context.registry);
+        oh_frontends_register(&context);
+        _exit(oh_cli_main(&context, count, words));
     }
     int ending = 0;
     assert_int_equal(waitpid(child, &ending, 0), child);

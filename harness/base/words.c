@@ -1,0 +1,17 @@
+#include "harness/base/words.h"
+
+void oh_words_add(oh_words *words, const char *const *more, int count) {
+    for (int i = 0; i < count; i++) *OH_PUSH(*words) = more[i];
+}
+
+void oh_words_quote(const oh_words *words, oh_text *text) {
+    static const char plain[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=./:,@%";
+    for (int i = 0; i < words->count; i++) {
+        const char *word = words->items[i];
+        const bool quoted = !*word || word[strspn(word, plain)];
+        oh_text_puts(text, quoted ? " '" : " ");
+        for (; *word; word++) oh_text_printf(text, *word == '\'' ? "'\\%c'" : "%c", *word);
+        if (quoted) oh_text_putc(text, '\'');
+    }
+}

@@ -1,0 +1,50 @@
+/* What can be changed in any net, and how to say it. */
+#include "harness/net/job.h"
+
+/* These cost time at most, and never change what is learnt. */
+void oh_job_suggest(const oh_job *job, oh_changes *changes) {
+    const oh_settings *s = &job->source.settings;
+    const oh_runtime_rules *runtime = oh_settings_runtime(s);
+    if (s->pool != runtime->pool)
+        oh_changes_add(changes, OH_HARM_NONE, "--caffe2_cuda_memory_pool=none",
+                       OH_WORDS("--pool", "none"));
+    if (!s->cudnn)
+        oh_changes_add(changes, OH_HARM_NONE, runtime->cudnn_switch, OH_WORDS("--cudnn"));
+    if (s->cudnn && runtime->shares_cudnn_workspace)
+        oh_changes_add(changes, OH_HARM_SLOWER_KERNELS, "ws_nbytes_limit=8388608 on each Conv",
+                       OH_WORDS("--workspace", "8MiB"));
+    if (!runtime->is_eager && !s->free_dead)
+        oh_changes_add(changes, OH_HARM_EFFORT, "memonger.release_blobs_when_used (slower)",
+                       OH_WORDS("--free-dead"));
+    if (runtime->upgrade)
+        oh_changes_add(changes, OH_HARM_EFFORT, "upgrade PyTorch",
+                       OH_WORDS("--runtime", runtime->upgrade));
+}
+
+bool oh_job_could_share_gradients(const oh_job *job) {
+    return !oh_settings_runtime(&job->source.settings)->is_eager && !job->options.memonger &&
+           oh_graph_trains(job->graph);
+}
+
+void oh_job_suggest_memonger(const oh_job *job, oh_changes *changes) {
+    if (oh_job_could_share_gradients(job))
+        oh_changes_add(changes, OH_HARM_NONE, "memonger.share_grad_blobs", OH_WORDS("--memonger"));
+}
+
+/* The linear scaling rule: the rate falls with the batch. */
+const char *oh_job_describe_batch(const oh_job *job, int64_t batch, oh_arena *arena) {
+    if (!oh_graph_trains(job->graph)) return oh_arena_printf(arena, "batch %" PRId64, batch);
+    return oh_arena_printf(arena, "batch %" PRId64 ", with %.3g times the learning rate", batch,
+                           (double)batch / (double)oh_source_batch(&job->source));
+}
+
+const char *oh_job_describe_scale(const oh_job *job, double scale, oh_arena *arena) {
+    for (int i = 0; i < job->graph->feeds.count; i++) {
+        const oh_feed *feed = &job->graph->feeds.items[i];
+        if (!feed->image_axis) continue;
+        const oh_shape shape = oh_workload_feed_shape(&job->workload, feed, 0, scale);
+        return oh_arena_printf(arena, "images of %" PRId64 "x%" PRId64, shape.dim[feed->image_axis],
+                               shape.dim[feed->image_axis + 1]);
+    }
+    return oh_arena_printf(arena, "images %g times as high and wide", scale);
+}

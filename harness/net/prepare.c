@@ -1,0 +1,117 @@
+/* From a net as it was loaded to one that is ready to run. */
+#include <stdlib.h>
+
+#include "harness/net/job.h"
+
+enum {
+    LARGEST_STRIDE = 128,
+    MOST_ACCUMULATED = 16, /* in a prediction: further iterations of a cycle repeat these */
+};
+
+/* The smallest power of two whose multiples the net accepts. Of two neighbouring multiples one is
+ * odd, so a net that needs a larger stride fails at it. A net of fixed size fails at twice it. */
+static void find_stride(oh_job *job) {
+    int64_t side = 0;
+    for (int i = job->graph->feeds.count - 1; i >= 0; i--) {
+        const oh_feed *feed = &job->graph->feeds.items[i];
+        if (feed->image_axis) side = feed->value.shape.dim[feed->image_axis];
+    }
+    int64_t *stride = &job->workload.stride;
+    if (side < 1 || !oh_job_plans_at(job, 1)) return;
+    for (; *stride <= LARGEST_STRIDE; *stride *= 2) {
+        const double step = (double)*stride / (double)side;
+        const double first = (double)oh_round_up(side + 1, *stride) / (double)side;
+        if (oh_job_plans_at(job, first) && oh_job_plans_at(job, first + step) &&
+            oh_job_plans_at(job, 2))
+            return;
+    }
+    *stride = 1;
+    job->source.has_images = false;
+}
+
+static oh_status choose_settings(oh_job *job, oh_error *err) {
+    const oh_request *options = &job->options;
+    oh_settings *s = &job->source.settings;
+    *s = oh_default_settings();
+    s->runtime = oh_request_gives(options, "--runtime") ? options->runtime : job->rules->runtime;
+    const bool has_pool = oh_request_gives(options, "--pool");
+    if (oh_settings_runtime(s)->is_eager && (has_pool || options->memonger))
+        return oh_fail(err, OH_INVALID, "--pool and --memonger are Caffe2's; add --runtime caffe2");
+    if (options->all_iterations)
+        return oh_fail(err, OH_INVALID,
+                       "--iters all is for programs, as a net has no end; give a number");
+    s->pool = has_pool ? options->pool : oh_settings_runtime(s)->pool;
+    s->free_dead = options->free_dead;
+    s->cudnn = !options->no_cudnn;
+    s->cudnn_benchmark = options->cudnn_benchmark;
+    s->workspace_limit = options->workspace;
+    s->batch = oh_max(options->batch, 0);
+    s->iterations = (int)oh_max(options->iterations, 0);
+    s->seed = (uint64_t)oh_max(options->seed, 0);
+    s->accumulate = options->infer ? 1 : (int)oh_max(options->accumulate, 1);
+    if (!s->iterations) s->accumulate = (int)oh_min(s->accumulate, MOST_ACCUMULATED);
+    if (options->scale_low > 0)
+        s->scale_low = options->scale_low, s->scale_high = options->scale_high;
+    return OH_OK;
+}
+
+static oh_status check_resizing(const oh_job *job, oh_error *err) {
+    if (job->source.settings.batch && !job->source.has_batch)
+        return oh_fail(err, OH_INVALID, "--batch: no input has a batch axis; use --input");
+    if ((job->source.settings.scale_low != 1 || job->source.settings.scale_high != 1) &&
+        !job->source.has_images)
+        return oh_fail(err, OH_INVALID,
+                       "--scale: the net takes no image, or one of a fixed size; leave it out");
+    return OH_OK;
+}
+
+static oh_status prepare(oh_job *job, oh_error *err) {
+    const oh_request *options = &job->options;
+    const oh_net_rules *rules = job->rules;
+    oh_graph *graph = job->graph;
+    OH_TRY(choose_settings(job, err));
+    job->workload = (oh_workload){
+        .graph = graph, .config = &job->config, .main_input = rules->main_input, .stride = 1};
+    if (rules->adopt) OH_TRY(rules->adopt(job, err));
+    OH_TRY(oh_job_bind(job, err));
+    const bool resizable = job->purpose == OH_TO_RESIZE, scaled = options->scale_low > 0;
+    if (resizable || scaled || options->batch > 0 || options->inputs.count || options->train ||
+        options->data)
+        oh_hoist_fills(graph);
+    if (!graph->nodes.count)
+        return oh_fail(err, OH_INVALID, "it only fills blobs; give the net that uses them");
+    const oh_node *last = graph->nodes.items[graph->nodes.count - 1];
+    if (!graph->outputs.count && last->output_count && last->outputs[0] != OH_NO_BLOB)
+        *OH_PUSH(graph->outputs) = last->outputs[0];
+    OH_TRY(oh_job_resolve_inputs(job, err));
+    if (job->source.settings.input.rank) job->workload.batch = job->source.settings.input.dim[0];
+    if (!job->workload.batch) job->workload.batch = 1;
+    OH_TRY(oh_job_refresh(job, err));
+    if ((resizable || scaled) && job->source.has_images && !rules->main_input) find_stride(job);
+    OH_TRY(check_resizing(job, err));
+    if (rules->restore) OH_TRY(rules->restore(job, err));
+    return oh_job_add_training(job, err);
+}
+
+/* A file may describe its net, but not choose devices or other files. */
+static oh_status complete_options(oh_job *job, oh_error *err) {
+    oh_request own;
+    oh_words defaults = {0};
+    oh_status status =
+        oh_request_parse(job->extras.options.items, job->extras.options.count, &own, err);
+    oh_request_select(&own, OH_ABOUT_NET, &defaults);
+    if (status == OH_OK)
+        status = oh_request_extend(job->source.request, &defaults, NULL, &job->options, err);
+    oh_request_free(&own);
+    free(defaults.items);
+    return status;
+}
+
+oh_status oh_job_prepare(oh_job *job, const oh_net_rules *rules, oh_error *err) {
+    job->rules = rules;
+    oh_status status = complete_options(job, err);
+    if (status == OH_OK && job->purpose != OH_TO_SAVE) status = prepare(job, err);
+    job->source.batch = job->workload.batch;
+    job->source.gpu_count = oh_graph_gpu_count(job->graph);
+    return status == OH_OK ? OH_OK : oh_wrap(err, status, "%s", job->source.name);
+}

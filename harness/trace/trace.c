@@ -1,0 +1,34 @@
+#include "harness/trace/trace.h"
+
+#include <stdlib.h>
+
+void oh_trace_free(oh_trace *trace) {
+    oh_arena_free(&trace->arena);
+    free(trace->rows.items);
+    free(trace->iterations.items);
+    oh_notes_free(&trace->assumptions);
+    oh_notes_free(&trace->warnings);
+    *trace = (oh_trace){0};
+}
+
+int64_t oh_trace_driver_bytes(const oh_trace *trace) {
+    int64_t most = 0;
+    for (int gpu = 0; gpu < trace->gpu_count; gpu++)
+        most = oh_max(most, trace->gpus[gpu].peak.driver);
+    return most;
+}
+
+int64_t oh_trace_device_bytes(const oh_trace *trace) {
+    int64_t most = 0;
+    for (int gpu = 0; gpu < trace->gpu_count; gpu++)
+        most = oh_max(most, trace->gpus[gpu].peak.device);
+    return most;
+}
+
+oh_failure oh_failure_outline(const oh_failure *failure, oh_arena *arena) {
+    oh_failure outline = *failure;
+    outline.asker.site = oh_site_copy(&failure->asker.site, arena);
+    outline.holders = (oh_holders){0};
+    outline.cause = NULL;
+    return outline;
+}

@@ -1,0 +1,13 @@
+/* ONNX models, taken to be exports from PyTorch. */
+#pragma once
+
+#include "harness/net/job.h"
+
+extern const oh_frontend oh_onnx_frontend;
+extern const oh_net_rules oh_onnx_rules;
+
+/* weights.c */
+void oh_onnx_find_weights(oh_job *job);
+/* repairs.c */
+void oh_onnx_repair_weights(oh_job *job);
+void oh_onnx_warn_of_folded_norms(oh_job *job);

@@ -1,0 +1,18 @@
+/* Undoes what an ONNX export loses, so that the graph holds what PyTorch would. */
+#pragma once
+
+#include "harness/op/op.h"
+#include "harness/trace/trace.h"
+
+typedef struct {
+    bool fuses_attention;
+    bool trains; /* else the model is in eval mode, however it was exported */
+} oh_torch_rules;
+
+/* `shapes` is from a run of the graph as it is. Returns whether the model has attention. */
+bool oh_torch_restore(oh_graph *graph, const oh_blob_state *shapes, oh_torch_rules rules,
+                      oh_notes *assumptions);
+
+/* The two halves of it: torch_fuse.c and torch_lifetimes.c. */
+bool oh_torch_fuse(oh_graph *graph, const oh_blob_state *shapes, oh_torch_rules rules);
+void oh_torch_hold_variables(oh_graph *graph, const oh_blob_state *shapes, int shape_count);
