@@ -1,0 +1,67 @@
+#!/usr/bin/env python3
+"""Writes vgpu/missing.txt: the calls that NVIDIA's headers declare and vgpu/ does not define.
+
+Give it the interpreters that scripts/install-torch printed; their wheels hold the headers. Run it
+after providing a call, and for a new release of PyTorch.
+"""
+
+from __future__ import annotations
+
+import argparse
+import re
+import subprocess
+import tempfile
+import textwrap
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+HEADERS = "cuda cuda_runtime_api cublas_v2 cublasLt cudnn cufftXt cusolverDn cusparse nccl nvrtc"
+INCLUDES = "".join(f"#include <{name}.h>\n" for name in HEADERS.split())
+# These libraries are really loaded, and their calls work unless they need a device or our handles.
+PARTLY_REAL = re.compile("cudnn|cusparse|nccl(GetVersion|GetErrorString)")
+OUR_HANDLES = re.compile(r"(Handle|Dropout\w+|RNN\w*Descriptor|(Sp|Dn)(Mat|Vec|SV|SM)Descr)_t")
+
+
+def include_options(python: Path) -> list[str]:
+    """The wheels lack the folder crt/, which Triton has."""
+    packages = next(python.parent.parent.glob("lib/python*/site-packages"))
+    folders = [*packages.glob("nvidia/*/include"), packages / "triton/backends/nvidia/include"]
+    return [f"-I{folder}" for folder in folders]
+
+
+def prototypes(source: str, options: list[str]) -> dict[str, list[str]]:
+    """The parameter types of each function with external linkage, as GCC sees them."""
+    with tempfile.NamedTemporaryFile("r") as listing:
+        command = ["gcc", "-w", "-fsyntax-only", "-aux-info", listing.name, *options, "-xc", "-"]
+        subprocess.run(command, input=source, text=True, check=True)
+        found = re.findall(r"\*/ extern [^(]*?(\w+) \((.*?)\);", listing.read())
+    return {
+        name: re.sub(r"\(\*\w*\) \(.*?\)", "*", parameters).split(", ")
+        for name, parameters in found
+        if re.match("(__)?cu(?!serid)|nccl|nvrtc", name)
+    }
+
+
+def our_prototypes() -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for file in sorted(ROOT.glob("vgpu/*/*.c")):
+        found |= prototypes(file.read_text(), ["-D_GNU_SOURCE", f"-I{ROOT}"])
+    return found
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("pythons", type=Path, nargs="+")
+    declared = {
+        name
+        for python in parser.parse_args().pythons
+        for name, parameters in prototypes(INCLUDES, include_options(python)).items()
+        if not PARTLY_REAL.match(name) or OUR_HANDLES.search(" ".join(parameters))
+    }
+    names = " ".join(sorted(declared - our_prototypes().keys()))
+    title = "# Calls that fail by name. scripts/vgpu_api.py writes this file."
+    (ROOT / "vgpu/missing.txt").write_text(f"{title}\n{textwrap.fill(names, 100)}\n")
+
+
+if __name__ == "__main__":
+    main()
