@@ -12,11 +12,36 @@ void oh_recording_free(oh_recording *recording) {
     free(recording->origins.items);
     free(recording->forms.items);
     free(recording->made_up.items);
+    free(recording->not_reached.items);
     oh_notes_free(&recording->assumptions);
     oh_notes_free(&recording->warnings);
     oh_map_free(&recording->origin_index);
     oh_map_free(&recording->form_index);
     *recording = (oh_recording){0};
+}
+
+void oh_recording_start_like(oh_recording *copy, const oh_recording *from) {
+    *copy = (oh_recording){.device_count = from->device_count,
+                           .is_snapshot = from->is_snapshot,
+                           .torch = from->torch,
+                           .cudnn = from->cudnn,
+                           .allocator_settings = from->allocator_settings,
+                           .libraries = from->libraries,
+                           .world_size = from->world_size,
+                           .ended = from->ended,
+                           .steps = from->steps,
+                           .updates = from->updates,
+                           .out_of_time = from->out_of_time,
+                           .reached_end = from->reached_end,
+                           .message = from->message};
+    memcpy(copy->devices, from->devices, sizeof copy->devices);
+    for (int i = 0; i < from->origins.count; i++) *OH_PUSH(copy->origins) = from->origins.items[i];
+    for (int i = 0; i < from->forms.count; i++) *OH_PUSH(copy->forms) = from->forms.items[i];
+    for (int i = 0; i < from->made_up.count; i++) *OH_PUSH(copy->made_up) = from->made_up.items[i];
+    for (int i = 0; i < from->not_reached.count; i++)
+        *OH_PUSH(copy->not_reached) = from->not_reached.items[i];
+    oh_notes_merge(&copy->assumptions, &from->assumptions);
+    oh_notes_merge(&copy->warnings, &from->warnings);
 }
 
 static const char *keep(oh_recording *recording, const char *text) {

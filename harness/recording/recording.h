@@ -11,9 +11,11 @@
 enum { OH_NO_INDEX = -1 };
 
 typedef enum {
-    OH_ORIGIN_GRAD = 1,     /* autograd was recording */
-    OH_ORIGIN_EVAL = 2,     /* in a module that is in eval() */
-    OH_ORIGIN_FUNCTION = 4, /* in the forward() of the user's own autograd.Function */
+    OH_ORIGIN_GRAD = 1,             /* autograd was recording */
+    OH_ORIGIN_EVAL = 2,             /* in a module that is in eval() */
+    OH_ORIGIN_FUNCTION = 4,         /* in the forward() of the user's own autograd.Function */
+    OH_ORIGIN_ON_CTX = 8,           /* what it made was seen stored on `ctx`, and still alive */
+    OH_ORIGIN_KEPT_WITH_GRAPH = 16, /* ...was seen alive with a graph, steps later */
 } oh_origin_flags;
 
 /* Where memory was asked for. A string that is not known is NULL. */
@@ -59,6 +61,13 @@ typedef struct {
     bool survived;       /* the program caught it and went on */
 } oh_refusal;
 
+/* A line of the user's own code. */
+typedef struct {
+    const char *file; /* NULL: not known */
+    int line;
+    const char *function; /* or NULL */
+} oh_position;
+
 typedef enum { OH_MARK_OPTIMIZER, OH_MARK_BATCH, OH_MARK_FORWARD } oh_mark_cause;
 
 /* The end of one turn of a loop. */
@@ -66,6 +75,9 @@ typedef struct {
     oh_mark_cause cause;
     int loop;        /* tells optimizers, passes over loaders, or models apart */
     int64_t skipped; /* turns after this one that the program would make, and that were left out */
+    bool cut;        /* the loop would have gone on; `skipped` is 0 if nobody knows how long */
+    int64_t leapt; /* if not 0, so many turns end here, and their events are only the net change */
+    oh_position caller; /* where the loop calls the model */
 } oh_mark;
 
 typedef enum {
@@ -107,6 +119,12 @@ typedef struct {
     int64_t context;  /* all that the process holds outside the allocator; 0: not known */
 } oh_recorded_device;
 
+/* PyTorch's own counters, which also cover what the events leap over. 0: not known. */
+typedef struct {
+    int64_t requested, allocated, reserved; /* peaks */
+    int64_t retries;                        /* times that the cache was emptied for a request */
+} oh_counted;
+
 /* Zeroed is empty. Strings live in `arena`. */
 typedef struct {
     oh_arena arena;
@@ -121,18 +139,32 @@ typedef struct {
 
     oh_recorded_device devices[OH_MAX_GPUS];
     int device_count;
-    bool measured;                  /* on a real GPU, and not changed by a what-if */
-    bool is_snapshot;               /* it has no kinds, phases or marks of its own */
-    const char *torch, *cudnn;      /* versions, or NULL */
-    const char *allocator_settings; /* as in PYTORCH_CUDA_ALLOC_CONF, or NULL */
+    bool measured;                   /* on a real GPU, and not changed by a what-if */
+    bool is_snapshot;                /* it has no kinds, phases or marks of its own */
+    const char *torch, *cudnn;       /* versions, or NULL */
+    const char *allocator_settings;  /* as in PYTORCH_CUDA_ALLOC_CONF, or NULL */
+    const char *libraries;           /* "transformers 5.2.0, peft 0.18.0", or NULL */
+    int world_size;                  /* 0 without torch.distributed */
+    oh_counted counted[OH_MAX_GPUS]; /* a what-if leaves these at 0 */
     oh_ending ended;
+    int64_t steps,
+        updates;      /* of a program: turns of any loop, and those with an optimizer's step */
+    bool out_of_time; /* the limit that ended it was the time limit */
+    bool reached_end; /* the program's last line ran, perhaps after loops were cut short */
+    OH_VECTOR(oh_position) not_reached;
     OH_VECTOR(oh_made_up) made_up;
     oh_notes assumptions, warnings;
 
+    /* All that a program's recorder wrote, or NULL; include recording.pb-c.h to read it. */
+    const struct Ophunt__Recording *message;
     oh_map origin_index, form_index;
 } oh_recording;
 
 void oh_recording_free(oh_recording *recording);
+
+/* Starts a what-if: `copy` gets the origins, the forms and the run's description, but no event and
+ * no counter. It borrows strings from `from`, which must outlive it. */
+void oh_recording_start_like(oh_recording *copy, const oh_recording *from);
 
 /* Each gives the index of an equal entry, which it adds, with copies of the strings, if need be. */
 int oh_recording_origin(oh_recording *recording, const oh_origin *origin);
