@@ -7,8 +7,9 @@
 #include "harness/base/text.h"
 
 const char *oh_kind_name(oh_kind kind) {
-    static const char *const names[OH_KIND_COUNT] = {
-        "activation", "input", "parameter", "gradient", "optimizer", "scratch", "workspace"};
+    static const char *const names[OH_KIND_COUNT] = {"activation", "input",     "parameter",
+                                                     "gradient",   "optimizer", "scratch",
+                                                     "workspace",  "other"};
     return names[kind];
 }
 

@@ -14,6 +14,7 @@ typedef enum {
     OH_KIND_OPTIMIZER,
     OH_KIND_SCRATCH,
     OH_KIND_WORKSPACE,
+    OH_KIND_OTHER, /* only in a recording, which cannot always tell */
     OH_KIND_COUNT,
 } oh_kind;
 

@@ -126,7 +126,7 @@ typedef struct {
 } oh_counted;
 
 /* Zeroed is empty. Strings live in `arena`. */
-typedef struct {
+typedef struct oh_recording {
     oh_arena arena;
     OH_VECTOR(oh_event) events;
     OH_VECTOR(oh_allocation) allocations;

@@ -46,6 +46,7 @@ void oh_report_gpus(oh_document *doc, const oh_answer *a) {
     oh_document_grid(doc, titles.bytes);
     oh_text_free(&titles);
     for (int kind = 0; kind <= OH_KIND_COUNT; kind++) {
+        if (kind == OH_KIND_OTHER && !trace->recording) continue;
         oh_document_cell(doc, "%s", kind < OH_KIND_COUNT ? oh_kind_name(kind) : "device");
         for (int gpu = 0; gpu < trace->gpu_count; gpu++)
             oh_document_size(doc, kind < OH_KIND_COUNT ? trace->gpus[gpu].at_peak.bytes[kind]

@@ -28,7 +28,8 @@ static json_t *shape_json(const oh_shape *shape) {
 static json_t *split_json(const oh_split *split) {
     json_t *kinds = json_object();
     for (int kind = 0; kind < OH_KIND_COUNT; kind++)
-        put_int(kinds, oh_kind_name(kind), split->bytes[kind]);
+        if (kind != OH_KIND_OTHER || split->bytes[kind])
+            put_int(kinds, oh_kind_name(kind), split->bytes[kind]);
     return kinds;
 }
 

@@ -20,7 +20,7 @@ static const char *describe_input(oh_document *doc, const oh_answer *a) {
 static const char *describe_split(oh_document *doc, oh_split split) {
     static const char *const plurals[OH_KIND_COUNT] = {
         "activations",     "inputs",  "parameters", "gradients",
-        "optimizer state", "scratch", "workspace"};
+        "optimizer state", "scratch", "workspace",  "other tensors"};
     const char *text = "";
     for (;;) {
         int top = 0;

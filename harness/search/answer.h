@@ -21,6 +21,10 @@ typedef struct oh_answer {
     const oh_card *smallest;
     bool fragments; /* it fails, but would fit if the allocator could use all that it holds */
 
+    /* For a program or a recording. */
+    int64_t low_device_bytes; /* the need with the smallest of the made-up sizes; 0: none were */
+    bool rest_unknown;        /* `need` ends at a failure, or just past it: it is a lower bound */
+
     /* For a range of scales, within a limit. */
     bool has_range;
     double failing_share, largest_scale;

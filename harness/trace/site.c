@@ -7,7 +7,8 @@ const char *oh_phase_name(oh_phase phase) {
     static const char *const names[] = {[OH_PHASE_SETUP] = "setup",
                                         [OH_PHASE_FORWARD] = "forward",
                                         [OH_PHASE_BACKWARD] = "backward",
-                                        [OH_PHASE_UPDATE] = "update"};
+                                        [OH_PHASE_UPDATE] = "update",
+                                        [OH_PHASE_UNKNOWN] = NULL};
     return names[phase];
 }
 

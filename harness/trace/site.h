@@ -6,8 +6,15 @@
 #include "harness/base/alloc.h"
 #include "harness/graph/kind.h"
 
-typedef enum { OH_PHASE_SETUP, OH_PHASE_FORWARD, OH_PHASE_BACKWARD, OH_PHASE_UPDATE } oh_phase;
+typedef enum {
+    OH_PHASE_SETUP,
+    OH_PHASE_FORWARD,
+    OH_PHASE_BACKWARD,
+    OH_PHASE_UPDATE,
+    OH_PHASE_UNKNOWN
+} oh_phase;
 
+/* NULL for OH_PHASE_UNKNOWN. */
 const char *oh_phase_name(oh_phase phase);
 
 typedef struct {
