@@ -1,5 +1,8 @@
 #include "harness/base/decode.h"
 
+#include <errno.h>
+#include <iconv.h>
+
 typedef enum { BYTES, UTF16_LITTLE, UTF16_BIG } encoding;
 
 static encoding encoding_of(const uint8_t *bytes, size_t length) {
@@ -27,23 +30,26 @@ bool oh_looks_like_text(const uint8_t *bytes, size_t length) {
     return true;
 }
 
-static void put_utf8(oh_text *text, uint32_t code) {
-    const int more = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-    static const uint32_t lead[] = {0, 0xc0, 0xe0, 0xf0};
-    oh_text_putc(text, (char)(lead[more] | code >> 6 * more));
-    for (int i = more - 1; i >= 0; i--) oh_text_putc(text, (char)(0x80 | (code >> 6 * i & 0x3f)));
+/* Appends `bytes` as UTF-8, leaving out each unit of `unit` bytes that is no character. */
+static void convert(const char *from, size_t unit, const void *bytes, size_t length, oh_text *text) {
+    iconv_t converter = iconv_open("UTF-8", from);
+    if ((intptr_t)converter == -1) return;
+    char *in = (char *)bytes, chunk[4096];
+    while (length >= unit) {
+        char *out = chunk;
+        size_t room = sizeof chunk;
+        if (iconv(converter, &in, &length, &out, &room) == (size_t)-1 && errno != E2BIG) {
+            in += unit;
+            length -= unit;
+        }
+        oh_text_add(text, chunk, sizeof chunk - room);
+    }
+    iconv_close(converter);
 }
 
-static void from_utf16(const uint8_t *bytes, size_t length, bool big, oh_text *text) {
-    uint32_t high = 0;
-    for (size_t i = 0; i + 1 < length; i += 2) {
-        const uint32_t unit = (uint32_t)bytes[i + big] | (uint32_t)bytes[i + !big] << 8;
-        if (unit >> 10 == 0x37 && high)
-            put_utf8(text, 0x10000 + ((high & 0x3ff) << 10) + (unit & 0x3ff));
-        else if (unit >> 11 != 0x1b)
-            put_utf8(text, unit);
-        high = unit >> 10 == 0x36 ? unit : 0;
-    }
+void oh_text_add_character(oh_text *text, uint32_t code) {
+    const wchar_t character = (wchar_t)code;
+    convert("WCHAR_T", sizeof character, &character, sizeof character, text);
 }
 
 static void tidy(oh_text *text) {
@@ -71,7 +77,7 @@ static void tidy(oh_text *text) {
 void oh_decode_text(const uint8_t *bytes, size_t length, oh_text *text) {
     const encoding found = encoding_of(bytes, length);
     if (found != BYTES)
-        from_utf16(bytes, length, found == UTF16_BIG, text);
+        convert(found == UTF16_BIG ? "UTF-16BE" : "UTF-16LE", 2, bytes, length, text);
     else if (length)
         oh_text_add(text, bytes, length);
     oh_text_putc(text, '\n');

@@ -9,5 +9,7 @@ bool oh_looks_like_text(const uint8_t *bytes, size_t length);
 void oh_decode_text(const uint8_t *bytes, size_t length, oh_text *text);
 /* If there are Markdown fences, blanks all that is outside them. Line numbers stay. */
 void oh_keep_fenced(oh_text *text);
+/* Appends a Unicode character as UTF-8. */
+void oh_text_add_character(oh_text *text, uint32_t code);
 /* The length of the valid UTF-8 character at `at`, or 0. */
 int oh_utf8_length(const char *at);

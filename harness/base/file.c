@@ -19,7 +19,7 @@ static oh_status read_stream(int descriptor, oh_file *file, oh_error *err) {
     ssize_t got;
     while ((got = read(descriptor, chunk, sizeof chunk)) > 0 && text.length <= OH_MAX_TEXT_BYTES)
         oh_text_add(&text, chunk, (size_t)got);
-    *file = (oh_file){(uint8_t *)text.bytes, text.length, false};
+    *file = (oh_file){.bytes = (uint8_t *)text.bytes, .length = text.length};
     if (got < 0) return oh_fail(err, OH_INVALID, "cannot read it: %s", strerror(errno));
     if (text.length <= OH_MAX_TEXT_BYTES) return OH_OK;
     return oh_fail(err, OH_INVALID, "a stream may hold at most %s; save it to a file first",
@@ -40,7 +40,7 @@ static oh_status read_descriptor(int descriptor, oh_file *file, oh_error *err) {
     if (bytes == MAP_FAILED)
         return oh_fail(err, OH_INVALID, "cannot map its %s: %s; raise `ulimit -v`",
                        oh_size_text(about.st_size).text, strerror(errno));
-    *file = (oh_file){bytes, (size_t)about.st_size, true};
+    *file = (oh_file){.bytes = bytes, .length = (size_t)about.st_size, .mapped = true};
     return OH_OK;
 }
 
@@ -56,7 +56,7 @@ oh_status oh_file_open(const char *path, oh_file *file, oh_error *err) {
 }
 
 oh_file oh_file_from_bytes(const void *bytes, size_t length) {
-    oh_file file = {oh_alloc(length + 1, 1), length, false};
+    oh_file file = {.bytes = oh_alloc(length + 1, 1), .length = length};
     if (length) memcpy(file.bytes, bytes, length);
     return file;
 }

@@ -47,7 +47,14 @@ void oh_map_put(oh_map *map, const char *key, int value) {
     const uint32_t hash = (uint32_t)oh_hash(key);
     struct oh_map_entry *entry = find(map, key, hash);
     map->count += !entry->key;
-    *entry = (struct oh_map_entry){key, hash, value};
+    *entry = (struct oh_map_entry){.key = key, .hash = hash, .value = value};
+}
+
+oh_map oh_map_copy(const oh_map *map) {
+    oh_map copy = *map;
+    copy.entries = oh_alloc(map->capacity, sizeof *map->entries);
+    if (map->capacity) memcpy(copy.entries, map->entries, map->capacity * sizeof *map->entries);
+    return copy;
 }
 
 void oh_map_free(oh_map *map) {

@@ -11,5 +11,6 @@ typedef struct {
 /* -1 if absent. */
 int oh_map_get(const oh_map *map, const char *key);
 void oh_map_put(oh_map *map, const char *key, int value);
+oh_map oh_map_copy(const oh_map *map);
 void oh_map_free(oh_map *map);
 uint64_t oh_hash(const char *text);

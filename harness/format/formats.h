@@ -15,6 +15,10 @@ oh_status oh_sniff(const oh_file *file, oh_format *format, oh_text *text, oh_err
 typedef struct {
     oh_config *config;
     oh_words options; /* defaults for the command line; the strings are in the graph's arena */
+    /* A net for Caffe2 cannot hold its init net among its operators, so it may carry a NetDef with
+     * the shapes. An INIT that is read later replaces it. */
+    const oh_text *outline_of_init; /* for writing */
+    bool init_is_outline;           /* after reading */
 } oh_net_extras;
 
 /* Appends to the graph's init net or main net. `text`, if not NULL, is read in place of `file`. */
@@ -36,6 +40,6 @@ oh_status oh_onnx_tensor_read(oh_graph *graph, const oh_file *file, oh_named_ten
 /* External weights are looked for in `folder`; nowhere if it is NULL. */
 oh_status oh_onnx_read(oh_graph *graph, const oh_file *file, const char *folder, oh_error *err);
 
-/* One self-contained NetDef, without the values of weights. `extras` may be NULL. */
-void oh_netdef_write(const oh_graph *graph, const oh_net_extras *extras, bool as_text,
-                     oh_text *out);
+/* One NetDef with all that the graph holds, weights too: see redact.h. `extras` may be NULL. */
+oh_status oh_netdef_write(const oh_graph *graph, const oh_net_extras *extras, bool as_text,
+                          oh_text *out, oh_error *err);

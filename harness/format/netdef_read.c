@@ -3,21 +3,18 @@
 #include "caffe2.pb-c.h"
 #include "harness/format/formats.h"
 #include "harness/format/import.h"
+#include "harness/format/netdef.h"
 #include "harness/format/prepass.h"
 #include "harness/format/text_proto.h"
 
-enum { CUDA = 1, HIP = 6 };
 enum { ARGUMENT_S = 4, ARGUMENT_FLOATS = 5, ARGUMENT_INTS = 6 };
 enum { TENSOR_VARINTS = 1 << 4 | 1 << 10 };
 
 typedef struct {
     oh_import im;
     int default_gpu; /* for a file that names no GPU; else OH_HOST */
+    oh_nodes read;   /* the file's own operators so far, which ophunt_forward counts */
 } reader;
-
-static bool names_gpu(const Caffe2__DeviceOption *option) {
-    return option && (option->device_type == CUDA || option->device_type == HIP);
-}
 
 static oh_status read_tensor(oh_import *im, const Caffe2__TensorProto *proto, oh_constant *tensor) {
     *tensor = (oh_constant){oh_dtype_from_caffe2(proto->data_type)};
@@ -55,21 +52,24 @@ static oh_status read_subnet(reader *r, const Caffe2__NetDef *proto, int gpu, oh
 static oh_status read_argument(reader *r, const Caffe2__Argument *proto, int gpu, oh_arg *arg) {
     oh_arena *arena = &r->im.graph->arena;
     *arg = oh_import_plain_arg(&r->im, proto->name, OH_PLAIN_VALUE(proto));
+    arg->original = proto;
     if (proto->n) {
         oh_subnet *net = oh_arena_alloc(arena, 1, sizeof *net);
-        *arg = (oh_arg){arg->name, OH_ARG_NET, .net = net};
+        arg->type = OH_ARG_NET;
+        arg->net = net;
         return read_subnet(r, proto->n, gpu, net);
     }
     if (!proto->t && !proto->n_stored) return OH_OK;
     oh_constant *tensor = oh_arena_alloc(arena, 1, sizeof *tensor);
-    *arg = (oh_arg){arg->name, OH_ARG_TENSOR, .tensor = tensor};
+    arg->type = OH_ARG_TENSOR;
+    arg->tensor = tensor;
     return proto->t ? read_tensor(&r->im, proto->t, tensor) : read_long_list(&r->im, proto, tensor);
 }
 
 static oh_status read_place(reader *r, const Caffe2__DeviceOption *option, int *gpu) {
     if (!option) return OH_OK;
-    *gpu = names_gpu(option) ? option->device_id : r->default_gpu;
-    if (!names_gpu(option) || (*gpu >= 0 && *gpu < OH_MAX_GPUS)) return OH_OK;
+    *gpu = oh_netdef_names_gpu(option) ? option->device_id : r->default_gpu;
+    if (!oh_netdef_names_gpu(option) || (*gpu >= 0 && *gpu < OH_MAX_GPUS)) return OH_OK;
     return oh_fail(r->im.err, OH_INVALID, "it is on GPU %d, but GPUs count from 0 to %d", *gpu,
                    OH_MAX_GPUS - 1);
 }
@@ -80,16 +80,31 @@ static bool read_opset(int64_t version, int *opset) {
     return true;
 }
 
+static int *read_blobs(reader *r, const char *const *names, int count) {
+    int *blobs = count ? oh_arena_alloc(&r->im.graph->arena, (size_t)count, sizeof *blobs) : NULL;
+    for (int i = 0; i < count; i++) blobs[i] = oh_graph_blob(r->im.graph, names[i]);
+    return blobs;
+}
+
+static bool is_arg(const oh_arg *arg, const char *name, oh_arg_type type) {
+    return arg->type == type && oh_equal(arg->name, name);
+}
+
 /* Takes the arguments that netdef_write.c adds for a node's own members. */
-static bool take_member(oh_graph *graph, oh_node *node, const oh_arg *arg) {
-    if (!oh_starts_with(arg->name, "ophunt_")) return false;
-    if (oh_equal(arg->name, "ophunt_flags") && arg->type == OH_ARG_INT)
+static bool take_member(reader *r, oh_node *node, const oh_arg *arg) {
+    if (!oh_starts_with(arg->name, OH_OWN_PREFIX)) return false;
+    if (is_arg(arg, "ophunt_flags", OH_ARG_INT)) {
         node->flags |= (unsigned)arg->i;
-    else if (oh_equal(arg->name, "ophunt_holds") && arg->type == OH_ARG_STRINGS)
-        for (int i = 0; i < arg->count && i < OH_MAX_GPUS; i++)
-            oh_node_add_hold(graph, node, oh_graph_blob(graph, arg->strings[i]));
-    else
+    } else if (is_arg(arg, "ophunt_shape_only", OH_ARG_INT)) {
+        node->shape_only = (uint32_t)arg->i;
+    } else if (is_arg(arg, "ophunt_forward", OH_ARG_INT) && arg->i >= 0 && arg->i < r->read.count) {
+        node->forward = r->read.items[arg->i];
+    } else if (is_arg(arg, "ophunt_holds", OH_ARG_STRINGS)) {
+        node->holds = read_blobs(r, arg->strings, arg->count);
+        node->hold_count = arg->count;
+    } else {
         return false;
+    }
     return true;
 }
 
@@ -98,8 +113,11 @@ static oh_status read_operator(reader *r, const Caffe2__OperatorDef *proto, int 
     OH_TRY(oh_import_node(&r->im, proto->type, proto->input, proto->n_input, proto->output,
                           proto->n_output, proto->n_arg, made));
     oh_node *node = *made;
-    node->name = oh_import_string(&r->im, proto->name);
-    node->engine = oh_import_string(&r->im, proto->engine);
+    node->original = proto;
+    if (proto->name) node->name = proto->name;
+    if (proto->engine) node->engine = proto->engine;
+    node->control_count = (int)proto->n_control_input;
+    node->controls = read_blobs(r, (const char *const *)proto->control_input, node->control_count);
     node->flags = proto->is_gradient_op ? OH_NODE_BACKWARD : 0;
     node->opset = OH_CAFFE2_OPSET;
     if (proto->domain && oh_equal(proto->domain, "ai.onnx"))
@@ -109,7 +127,7 @@ static oh_status read_operator(reader *r, const Caffe2__OperatorDef *proto, int 
     for (size_t i = 0; i < proto->n_arg; i++) {
         oh_arg *arg = &node->args[node->arg_count];
         OH_TRY(read_argument(r, proto->arg[i], node->gpu, arg));
-        node->arg_count += !take_member(r->im.graph, node, arg);
+        node->arg_count += !take_member(r, node, arg);
     }
     return OH_OK;
 }
@@ -155,11 +173,45 @@ static void take_net_strings(oh_graph *graph, const oh_arg *arg, oh_net_extras *
     }
 }
 
+/* After the operators, so that a list of seeds changes no blob's id. */
+static void take_seeds(oh_graph *graph, const oh_arg *arg) {
+    for (int i = 0; i < arg->count; i++) {
+        char *name;
+        const long seed = strtol(arg->strings[i], &name, 10);
+        const int blob = *name == ' ' ? oh_graph_blob(graph, name + 1) : OH_NO_BLOB;
+        if (blob != OH_NO_BLOB && seed >= 0 && seed < INT32_MAX)
+            graph->blobs.items[blob].seed = (int)seed + 1;
+    }
+}
+
+static oh_status read_outline_of_init(reader *r, const oh_arg *arg, oh_net_extras *extras) {
+    const bool in_file = arg->type == OH_ARG_TENSOR;
+    if (!in_file && arg->type != OH_ARG_STRING) return OH_OK;
+    const oh_file init = {.bytes = (uint8_t *)(in_file ? arg->tensor->bytes : (const void *)arg->s),
+                          .length = (size_t)(in_file ? arg->tensor->length : arg->count)};
+    if (oh_netdef_read(r->im.graph, &init, NULL, true, NULL, NULL, r->im.err) != OH_OK)
+        return oh_wrap(r->im.err, OH_INVALID, "its ophunt_init");
+    if (extras) extras->init_is_outline = true;
+    return OH_OK;
+}
+
+static oh_status read_late_arguments(reader *r, const Caffe2__NetDef *net, oh_net_extras *extras) {
+    for (size_t i = 0; i < net->n_arg; i++) {
+        const char *name = net->arg[i]->name ? net->arg[i]->name : "";
+        if (!oh_has_word("ophunt_seeds ophunt_init", name)) continue;
+        oh_arg arg;
+        OH_TRY(read_argument(r, net->arg[i], OH_HOST, &arg));
+        if (is_arg(&arg, "ophunt_seeds", OH_ARG_STRINGS)) take_seeds(r->im.graph, &arg);
+        if (oh_equal(name, "ophunt_init")) OH_TRY(read_outline_of_init(r, &arg, extras));
+    }
+    return OH_OK;
+}
+
 static oh_status read_net(reader *r, const Caffe2__NetDef *net, bool as_init,
                           oh_net_extras *extras) {
     oh_graph *graph = r->im.graph;
-    bool any_gpu = names_gpu(net->device_option);
-    for (size_t i = 0; i < net->n_op; i++) any_gpu |= names_gpu(net->op[i]->device_option);
+    bool any_gpu = oh_netdef_names_gpu(net->device_option);
+    for (size_t i = 0; i < net->n_op; i++) any_gpu |= oh_netdef_names_gpu(net->op[i]->device_option);
     for (int i = 0; i < graph->nodes.count && r->default_gpu == OH_HOST; i++)
         r->default_gpu = graph->nodes.items[i]->gpu;
     r->default_gpu = any_gpu ? OH_HOST : (int)oh_max(r->default_gpu, 0);
@@ -185,8 +237,10 @@ static oh_status read_net(reader *r, const Caffe2__NetDef *net, bool as_init,
         else if (status == OH_OK)
             *OH_PUSH(graph->nodes) = node;
         if (status != OH_OK) return oh_wrap(r->im.err, status, "operator %zu", i);
+        *OH_PUSH(r->read) = node;
     }
     if (as_init) return OH_OK;
+    graph->original = net;
     graph->name = oh_import_string(&r->im, net->name);
     for (size_t i = 0; i < net->n_external_output; i++) {
         const int blob = oh_graph_find(graph, net->external_output[i]);
@@ -194,7 +248,7 @@ static oh_status read_net(reader *r, const Caffe2__NetDef *net, bool as_init,
     }
     if (extras && net->type && oh_equal(net->type, "simple_refcount"))
         *OH_PUSH(extras->options) = "--free-dead";
-    return OH_OK;
+    return read_late_arguments(r, net, extras);
 }
 
 oh_status oh_netdef_read(oh_graph *graph, const oh_file *file, const oh_text *text, bool as_init,
@@ -208,23 +262,26 @@ oh_status oh_netdef_read(oh_graph *graph, const oh_file *file, const oh_text *te
         OH_TRY(status);
         file = &encoded;
     }
-    oh_arena arena = {0};
+    if (as_init && extras && extras->init_is_outline) {
+        graph->init.count = 0;
+        extras->init_is_outline = false;
+    }
     Caffe2__NetDef *net;
-    reader r = {{graph, file, err}, OH_HOST};
-    oh_status status = oh_proto_unpack(&caffe2__net_def__descriptor, file, &arena, &net, err);
+    reader r = {.im = {.graph = graph, .file = file, .err = err}, .default_gpu = OH_HOST};
+    oh_status status = oh_proto_unpack(&caffe2__net_def__descriptor, file, &graph->arena, &net, err);
     if (status == OH_OK && !net->n_op && !as_init)
         status = oh_fail(err, OH_INVALID,
-                         "it holds no operators; give a Caffe2 NetDef, an ONNX model or a "
-                         "Detectron config");
+                         "it holds no operators; give a Caffe2 NetDef, an ONNX model or a config");
     if (status == OH_OK) status = read_net(&r, net, as_init, extras);
-    oh_arena_free(&arena);
+    if (status == OH_OK) oh_proto_restore_values(&net->base, file, &graph->arena);
+    free(r.read.items);
     return status;
 }
 
 oh_status oh_caffe2_tensors_read(oh_graph *graph, const oh_file *file, oh_named_tensors *tensors,
                                  oh_error *err) {
     oh_arena arena = {0};
-    oh_import im = {graph, file, err};
+    oh_import im = {.graph = graph, .file = file, .err = err};
     Caffe2__TensorProtos *list;
     oh_status status =
         oh_proto_unpack(&caffe2__tensor_protos__descriptor, file, &arena, &list, err);

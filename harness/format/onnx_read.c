@@ -52,12 +52,12 @@ static oh_status read_attribute(reader *r, const Onnx__AttributeProto *proto, oh
     *arg = oh_import_plain_arg(&r->im, proto->name, value);
     if (proto->g) {
         oh_subnet *net = oh_arena_alloc(arena, 1, sizeof *net);
-        *arg = (oh_arg){arg->name, OH_ARG_NET, .net = net};
+        *arg = (oh_arg){.name = arg->name, .type = OH_ARG_NET, .net = net};
         return read_graph(r, proto->g, net);
     }
     if (!proto->t) return OH_OK;
     oh_constant *tensor = oh_arena_alloc(arena, 1, sizeof *tensor);
-    *arg = (oh_arg){arg->name, OH_ARG_TENSOR, .tensor = tensor};
+    *arg = (oh_arg){.name = arg->name, .type = OH_ARG_TENSOR, .tensor = tensor};
     return read_tensor(r, proto->t, tensor);
 }
 
@@ -183,7 +183,7 @@ static oh_status read_model(reader *r, const Onnx__ModelProto *model) {
 
 oh_status oh_onnx_read(oh_graph *graph, const oh_file *file, const char *folder, oh_error *err) {
     oh_arena arena = {0};
-    reader r = {{graph, file, err}, folder};
+    reader r = {{.graph = graph, .file = file, .err = err}, folder};
     Onnx__ModelProto *model;
     oh_status status = oh_proto_unpack(&onnx__model_proto__descriptor, file, &arena, &model, err);
     if (status == OH_OK) status = read_model(&r, model);
@@ -194,7 +194,7 @@ oh_status oh_onnx_read(oh_graph *graph, const oh_file *file, const char *folder,
 oh_status oh_onnx_tensor_read(oh_graph *graph, const oh_file *file, oh_named_tensors *tensors,
                               oh_error *err) {
     oh_arena arena = {0};
-    reader r = {{graph, file, err}};
+    reader r = {{.graph = graph, .file = file, .err = err}};
     Onnx__TensorProto *proto;
     oh_status status = oh_proto_unpack(&onnx__tensor_proto__descriptor, file, &arena, &proto, err);
     if (status == OH_OK) {

@@ -2,6 +2,7 @@
 
 #include "harness/base/limits.h"
 #include "harness/format/wire.h"
+#include "stored.pb-c.h"
 
 enum { STORED_FIELD = 1000, LONGEST_INLINE = 4096 /* bytes of an argument's list */ };
 #define MOST_UNPACKED (400 * OH_MIB)
@@ -10,6 +11,7 @@ enum { STORED_FIELD = 1000, LONGEST_INLINE = 4096 /* bytes of an argument's list
 typedef struct {
     const oh_file *file;
     const uint8_t *resident_from;
+    bool keeps_unknown; /* a fork's own fields; our schema of ONNX leaves out much on purpose */
     oh_text out;
     oh_error *err;
 } prepass;
@@ -81,9 +83,18 @@ static void copy_values(prepass *p, const ProtobufCFieldDescriptor *known, int64
     if (!tagged && limit) count = packed_count(known, field);
     const uint8_t *from = tagged ? start : field->bytes;
     const size_t opened = oh_wire_open(&p->out, STORED_FIELD);
-    const int64_t stored[] = {field->number, from - p->file->bytes, *at - from, count, tagged};
+    const uint8_t *after_tag = start + 1;
+    while (after_tag[-1] >= 0x80) after_tag++;
+    const int64_t stored[] = {field->number, from - p->file->bytes, *at - from, count, tagged,
+                              from - after_tag};
     for (int i = 0; i < OH_COUNT(stored); i++) oh_wire_int(&p->out, (uint32_t)i + 1, stored[i]);
     oh_wire_close(&p->out, opened);
+}
+
+static oh_status copy_field(prepass *p, const uint8_t *start, const uint8_t *end) {
+    if (end - start > OH_MAX_STRUCTURE_BYTES) return too_large(p->err);
+    oh_text_add(&p->out, start, (size_t)(end - start));
+    return OH_OK;
 }
 
 static oh_status copy_message(prepass *p, const ProtobufCMessageDescriptor *type, const uint8_t *at,
@@ -99,9 +110,15 @@ static oh_status copy_message(prepass *p, const ProtobufCMessageDescriptor *type
         passed(p, start);
         const ProtobufCFieldDescriptor *known =
             protobuf_c_message_descriptor_get_field(type, field.number);
-        if (!known || field.number == STORED_FIELD) continue;
+        if (field.number == STORED_FIELD || (!known && !p->keeps_unknown)) continue;
+        if (!known) {
+            OH_TRY(copy_field(p, start, at));
+            continue;
+        }
         const bool packed = known->label == PROTOBUF_C_LABEL_REPEATED && field.type == OH_DELIMITED;
-        if (field.type != wire_type_of(known) && !packed) return damaged(p, start, type);
+        const bool fits = field.type == wire_type_of(known) || packed;
+        if (!fits && oh_equal(known->name, "extra_info")) continue; /* for a time, hip_gpu_id */
+        if (!fits) return damaged(p, start, type);
         const int64_t limit = inline_limit(type, known);
         if (known->type == PROTOBUF_C_TYPE_MESSAGE) {
             const size_t opened = oh_wire_open(&p->out, field.number);
@@ -110,8 +127,7 @@ static oh_status copy_message(prepass *p, const ProtobufCMessageDescriptor *type
         } else if (limit >= 0) {
             copy_values(p, known, limit, &field, start, &at, end);
         } else {
-            if (at - start > OH_MAX_STRUCTURE_BYTES) return too_large(p->err);
-            oh_text_add(&p->out, start, (size_t)(at - start));
+            OH_TRY(copy_field(p, start, at));
         }
     }
     return OH_OK;
@@ -134,11 +150,11 @@ static void budget_free(void *context, void *block) {
 
 oh_status oh_proto_unpack(const ProtobufCMessageDescriptor *type, const oh_file *file,
                           oh_arena *arena, void *message, oh_error *err) {
-    prepass p = {file, file->bytes, .err = err};
+    prepass p = {.file = file, .resident_from = file->bytes, .keeps_unknown = oh_equal(type->package_name, "caffe2"), .err = err};
     oh_status status =
         file->length ? copy_message(&p, type, file->bytes, file->bytes + file->length, 0) : OH_OK;
     budget b = {arena};
-    ProtobufCAllocator allocator = {budget_alloc, budget_free, &b};
+    ProtobufCAllocator allocator = {.alloc = budget_alloc, .free = budget_free, .allocator_data = &b};
     ProtobufCMessage *unpacked = NULL;
     if (status == OH_OK)
         unpacked = protobuf_c_message_unpack(type, &allocator, p.out.length,
@@ -151,4 +167,44 @@ oh_status oh_proto_unpack(const ProtobufCMessageDescriptor *type, const oh_file 
     memcpy(message, &unpacked, sizeof unpacked);
     oh_text_free(&p.out);
     return status;
+}
+
+/* The packer writes an unknown field's tag, and then its bytes unread. So a run of tagged elements
+ * can pass for the first one's payload. */
+static void restore(ProtobufCMessage *message, Ophunt__Stored *const *stored, size_t count,
+                    const oh_file *file, oh_arena *arena) {
+    ProtobufCMessageUnknownField *fields =
+        oh_arena_alloc(arena, message->n_unknown_fields + count, sizeof *fields);
+    for (unsigned i = 0; i < message->n_unknown_fields; i++) fields[i] = message->unknown_fields[i];
+    message->unknown_fields = fields;
+    for (size_t i = 0; i < count; i++) {
+        const ProtobufCFieldDescriptor *known =
+            protobuf_c_message_descriptor_get_field(message->descriptor, stored[i]->field);
+        fields[message->n_unknown_fields++] = (ProtobufCMessageUnknownField){
+            .tag = stored[i]->field,
+            .wire_type = (ProtobufCWireType)(stored[i]->tagged ? wire_type_of(known) : OH_DELIMITED),
+            .len = (size_t)(stored[i]->length + stored[i]->head),
+            .data = file->bytes + stored[i]->offset - stored[i]->head};
+    }
+}
+
+void oh_proto_restore_values(ProtobufCMessage *message, const oh_file *file, oh_arena *arena) {
+    const ProtobufCMessageDescriptor *type = message->descriptor;
+    for (const ProtobufCFieldDescriptor *field = type->fields; field < type->fields + type->n_fields;
+         field++) {
+        if (field->type != PROTOBUF_C_TYPE_MESSAGE) continue;
+        ProtobufCMessage **member = (ProtobufCMessage **)((char *)message + field->offset);
+        if (field->label != PROTOBUF_C_LABEL_REPEATED) {
+            if (*member) oh_proto_restore_values(*member, file, arena);
+            continue;
+        }
+        size_t *count = (size_t *)((char *)message + field->quantifier_offset);
+        if (!*count) continue;
+        if (field->id == STORED_FIELD) {
+            restore(message, *(Ophunt__Stored ***)member, *count, file, arena);
+            *count = 0;
+        }
+        for (size_t i = 0; i < *count; i++)
+            oh_proto_restore_values((*(ProtobufCMessage ***)member)[i], file, arena);
+    }
 }

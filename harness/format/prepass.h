@@ -10,3 +10,6 @@
 /* `*message` lives in `arena`. Values of tensors stay in `file`: see protos/stored.proto. */
 oh_status oh_proto_unpack(const ProtobufCMessageDescriptor *type, const oh_file *file,
                           oh_arena *arena, void *message, oh_error *err);
+/* Makes the message pack with its values again, which are still not copied: each ophunt.Stored in
+ * it becomes an unknown field that points into `file`. */
+void oh_proto_restore_values(ProtobufCMessage *message, const oh_file *file, oh_arena *arena);

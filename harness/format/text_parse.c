@@ -2,15 +2,11 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "harness/base/decode.h"
 #include "harness/base/limits.h"
 #include "harness/base/suggest.h"
 #include "harness/format/text_proto.h"
 #include "harness/format/wire.h"
-
-/* In Caffe2's schema of some year, but of no effect on memory. */
-static const char unread_fields[] =
-    "num_workers partition_info control_input debug_info random_seed node_name numa_node_id "
-    "extra_info hip_gpu_id nets tensors qtensors string_data device_detail segment data_format";
 
 typedef struct {
     const char *text, *at;
@@ -49,7 +45,7 @@ static bool is_word_part(char c) {
            c == '-' || c == '+';
 }
 
-enum { LONGEST_WORD = 127 };
+enum { LONGEST_WORD = 127, MOST_WARNINGS = 20 };
 
 static size_t peek_word(parser *p, char word[LONGEST_WORD + 1]) {
     size_t length = 0;
@@ -67,12 +63,6 @@ static unsigned read_digits(parser *p, int base, int most) {
     return value;
 }
 
-static void add_code_point(oh_text *out, unsigned code) {
-    const int tail = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-    oh_text_putc(out, (char)(tail ? (0xff80u >> tail) | code >> 6 * tail : code));
-    for (int i = tail - 1; i >= 0; i--) oh_text_putc(out, (char)(0x80 | (code >> 6 * i & 63)));
-}
-
 static oh_status read_escape(parser *p) {
     static const char letters[] = "abfnrtv\\'\"?", meanings[] = "\a\b\f\n\r\t\v\\'\"?";
     const char kind = *p->at, *known = kind ? strchr(letters, kind) : NULL;
@@ -82,11 +72,12 @@ static oh_status read_escape(parser *p) {
     }
     if (!known && kind != 'x' && kind != 'u' && kind != 'U') return expected(p, "an escape");
     p->at++;
-    if (known || kind == 'x')
-        oh_text_putc(p->wire,
-                     (char)(known ? meanings[known - letters] : (int)read_digits(p, 16, 2)));
+    if (known)
+        oh_text_putc(p->wire, meanings[known - letters]);
+    else if (kind == 'x')
+        oh_text_putc(p->wire, (char)read_digits(p, 16, 2));
     else
-        add_code_point(p->wire, read_digits(p, 16, kind == 'u' ? 4 : 8) & 0x1fffff);
+        oh_text_add_character(p->wire, read_digits(p, 16, kind == 'u' ? 4 : 8));
     return OH_OK;
 }
 
@@ -173,11 +164,11 @@ static oh_status read_value(parser *p, const ProtobufCFieldDescriptor *field, in
 static const ProtobufCFieldDescriptor *find_field(parser *p, const ProtobufCMessageDescriptor *type,
                                                   const char *name) {
     if (!type) return NULL;
-    const char *today = oh_equal(name, "cuda_gpu_id") ? "device_id" : name;
+    const bool renamed = oh_equal(name, "cuda_gpu_id") || oh_equal(name, "hip_gpu_id");
+    const char *today = renamed ? "device_id" : name;
     for (unsigned i = 0; i < type->n_fields; i++)
         if (oh_equal(type->fields[i].name, today)) return &type->fields[i];
-    if (oh_has_word(unread_fields, name) || !p->warnings || p->warnings->lines.count > 20)
-        return NULL;
+    if (!p->warnings || p->warnings->lines.count > MOST_WARNINGS) return NULL;
     oh_suggestion near = {.word = name};
     for (unsigned i = 0; i < type->n_fields; i++) oh_suggest_offer(&near, type->fields[i].name);
     oh_notes_add(p->warnings, "%s has no field '%s', so it is skipped%s", type->short_name, name,
@@ -212,6 +203,6 @@ static oh_status read_fields(parser *p, const ProtobufCMessageDescriptor *type, 
 
 oh_status oh_text_proto_parse(const ProtobufCMessageDescriptor *type, const char *text,
                               oh_text *wire, oh_notes *warnings, oh_error *err) {
-    parser p = {text, text, wire, warnings, err};
+    parser p = {.text = text, .at = text, .wire = wire, .warnings = warnings, .err = err};
     return read_fields(&p, type, 0, 0);
 }

@@ -2,7 +2,7 @@
 
 enum { LONGEST_VARINT = 10 };
 
-static bool read_varint(const uint8_t **at, const uint8_t *end, uint64_t *value) {
+bool oh_wire_varint(const uint8_t **at, const uint8_t *end, uint64_t *value) {
     *value = 0;
     for (int shift = 0; *at < end && shift < 64; shift += 7) {
         const uint8_t byte = *(*at)++;
@@ -14,12 +14,12 @@ static bool read_varint(const uint8_t **at, const uint8_t *end, uint64_t *value)
 
 bool oh_wire_next(const uint8_t **at, const uint8_t *end, oh_wire_field *field) {
     uint64_t tag;
-    if (!read_varint(at, end, &tag) || tag < 8 || tag > UINT32_MAX) return false;
-    *field = (oh_wire_field){(uint32_t)(tag >> 3), (oh_wire_type)(tag & 7), .bytes = *at};
-    if (field->type == OH_VARINT) return read_varint(at, end, &field->value);
+    if (!oh_wire_varint(at, end, &tag) || tag < 8 || tag > UINT32_MAX) return false;
+    *field = (oh_wire_field){.number = (uint32_t)(tag >> 3), .type = (oh_wire_type)(tag & 7), .bytes = *at};
+    if (field->type == OH_VARINT) return oh_wire_varint(at, end, &field->value);
     uint64_t length = field->type == OH_FIXED32 ? 4 : 8;
     if (field->type == OH_DELIMITED) {
-        if (!read_varint(at, end, &length)) return false;
+        if (!oh_wire_varint(at, end, &length)) return false;
         field->value = length;
         field->bytes = *at;
     } else if (field->type != OH_FIXED32 && field->type != OH_FIXED64) {
@@ -58,15 +58,6 @@ void oh_wire_float(oh_text *out, uint32_t number, float value) {
 void oh_wire_double(oh_text *out, uint32_t number, double value) {
     add_head(out, number, OH_FIXED64, 0);
     oh_text_add(out, &value, sizeof value);
-}
-
-void oh_wire_bytes(oh_text *out, uint32_t number, const void *bytes, size_t length) {
-    add_head(out, number, OH_DELIMITED, length);
-    if (length) oh_text_add(out, bytes, length);
-}
-
-void oh_wire_string(oh_text *out, uint32_t number, const char *string) {
-    oh_wire_bytes(out, number, string, strlen(string));
 }
 
 size_t oh_wire_open(oh_text *out, uint32_t number) {

@@ -14,12 +14,12 @@ typedef struct {
 
 /* Reads one field and moves past it. False if it is damaged or runs past `end`. */
 bool oh_wire_next(const uint8_t **at, const uint8_t *end, oh_wire_field *field);
+bool oh_wire_varint(const uint8_t **at, const uint8_t *end, uint64_t *value);
 
+/* For the pre-pass and the text parser, which have no message to pack. */
 void oh_wire_int(oh_text *out, uint32_t number, int64_t value);
 void oh_wire_float(oh_text *out, uint32_t number, float value);
 void oh_wire_double(oh_text *out, uint32_t number, double value);
-void oh_wire_bytes(oh_text *out, uint32_t number, const void *bytes, size_t length);
-void oh_wire_string(oh_text *out, uint32_t number, const char *string);
 /* A nested message or string is what is written between these two. */
 size_t oh_wire_open(oh_text *out, uint32_t number);
 void oh_wire_close(oh_text *out, size_t opened);

@@ -44,7 +44,7 @@ int oh_node_floats(const oh_node *node, const char *name, const float **items) {
 }
 
 static oh_constant list_constant(oh_dtype dtype, const void *items, int count) {
-    return (oh_constant){dtype, OH_SHAPE(count), OH_STORED_RAW, .bytes = items,
+    return (oh_constant){.dtype = dtype, .shape = OH_SHAPE(count), .format = OH_STORED_RAW, .bytes = items,
                          .length = count * oh_dtype_bytes(dtype)};
 }
 
@@ -72,17 +72,17 @@ void oh_node_set(oh_graph *graph, oh_node *node, oh_arg arg) {
 }
 
 void oh_node_set_int(oh_graph *graph, oh_node *node, const char *name, int64_t value) {
-    oh_node_set(graph, node, (oh_arg){name, OH_ARG_INT, .i = value});
+    oh_node_set(graph, node, (oh_arg){.name = name, .type = OH_ARG_INT, .i = value});
 }
 
 void oh_node_set_float(oh_graph *graph, oh_node *node, const char *name, float value) {
-    oh_node_set(graph, node, (oh_arg){name, OH_ARG_FLOAT, .f = value});
+    oh_node_set(graph, node, (oh_arg){.name = name, .type = OH_ARG_FLOAT, .f = value});
 }
 
 void oh_node_set_ints(oh_graph *graph, oh_node *node, const char *name, const int64_t *items,
                       int count) {
     const int64_t *copy = oh_arena_copy(&graph->arena, items, (size_t)count * sizeof *items);
-    oh_node_set(graph, node, (oh_arg){name, OH_ARG_INTS, count, .ints = copy});
+    oh_node_set(graph, node, (oh_arg){.name = name, .type = OH_ARG_INTS, .count = count, .ints = copy});
 }
 
 static oh_arg parse_list(oh_arena *arena, const char *name, char *at) {
@@ -96,18 +96,18 @@ static oh_arg parse_list(oh_arena *arena, const char *name, char *at) {
         else
             ints[count] = strtoll(at + 1, &at, 10);
     }
-    return real ? (oh_arg){name, OH_ARG_FLOATS, count, .floats = floats}
-                : (oh_arg){name, OH_ARG_INTS, count, .ints = ints};
+    return real ? (oh_arg){.name = name, .type = OH_ARG_FLOATS, .count = count, .floats = floats}
+                : (oh_arg){.name = name, .type = OH_ARG_INTS, .count = count, .ints = ints};
 }
 
 static oh_arg parse_value(oh_arena *arena, const char *name, char *value) {
     if (*value == '[') return parse_list(arena, name, value);
     char *end;
     const int64_t integer = strtoll(value, &end, 10);
-    if (*value && !*end) return (oh_arg){name, OH_ARG_INT, .i = integer};
+    if (*value && !*end) return (oh_arg){.name = name, .type = OH_ARG_INT, .i = integer};
     const float real = strtof(value, &end);
-    if (*value && !*end) return (oh_arg){name, OH_ARG_FLOAT, .f = real};
-    return (oh_arg){name, OH_ARG_STRING, (int)strlen(value), .s = value};
+    if (*value && !*end) return (oh_arg){.name = name, .type = OH_ARG_FLOAT, .f = real};
+    return (oh_arg){.name = name, .type = OH_ARG_STRING, .count = (int)strlen(value), .s = value};
 }
 
 void oh_node_setf(oh_graph *graph, oh_node *node, const char *format, ...) {

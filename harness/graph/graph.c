@@ -73,6 +73,15 @@ const char *oh_name_without_gpu(const char *name) {
     return *end == '/' ? end + 1 : name;
 }
 
+int oh_blob_seed(const oh_graph *graph, int blob) {
+    return graph->blobs.items[blob].seed ? graph->blobs.items[blob].seed - 1 : blob;
+}
+
+int oh_node_seed(const oh_graph *graph, const oh_node *node) {
+    const int last = node->output_count ? node->outputs[node->output_count - 1] : OH_NO_BLOB;
+    return last != OH_NO_BLOB && graph->blobs.items[last].seed ? oh_blob_seed(graph, last) : node->id;
+}
+
 oh_feed *oh_graph_add_feed(oh_graph *graph, int blob) {
     oh_feed *feed = OH_PUSH(graph->feeds);
     feed->blob = blob;
@@ -139,7 +148,9 @@ oh_node *oh_node_clone(oh_graph *graph, const oh_node *node) {
     copy->id = graph->node_count++;
     copy->inputs = copy_ids(graph, node->inputs, node->input_count, node->input_count);
     copy->outputs = copy_ids(graph, node->outputs, node->output_count, node->output_count);
-    copy->holds = copy_ids(graph, node->holds, node->hold_count, node->hold_count);
+    if (node->holds) copy->holds = copy_ids(graph, node->holds, node->hold_count, node->hold_count);
+    if (node->controls)
+        copy->controls = copy_ids(graph, node->controls, node->control_count, node->control_count);
     return copy;
 }
 
@@ -158,6 +169,10 @@ void oh_node_add_output(oh_graph *graph, oh_node *node, int blob) {
 
 void oh_node_add_hold(oh_graph *graph, oh_node *node, int blob) {
     append_id(graph, &node->holds, &node->hold_count, blob);
+}
+
+void oh_node_add_control(oh_graph *graph, oh_node *node, int blob) {
+    append_id(graph, &node->controls, &node->control_count, blob);
 }
 
 const char *oh_node_output_name(const oh_graph *graph, const oh_node *node) {

@@ -51,6 +51,7 @@ typedef struct {
         const oh_constant *tensor;
         const oh_subnet *net;
     };
+    const void *original; /* see oh_graph */
 } oh_arg;
 
 typedef enum {
@@ -74,9 +75,12 @@ struct oh_node {
     uint32_t shape_only; /* bit i: reads only the shape of input i, so does not keep it alive */
     int *holds; /* blobs that it does not read, but that a Python variable keeps until it ends */
     int hold_count;
+    int *controls; /* Caffe2's control_input: blobs whose last writers it waits for */
+    int control_count;
     oh_arg *args;
     int arg_count;
     const oh_node *forward; /* the node whose gradient this one computes */
+    const void *original;   /* see oh_graph */
 };
 
 typedef struct {
@@ -84,6 +88,7 @@ typedef struct {
     oh_kind kind;
     bool frozen;     /* a parameter that does not train, or a buffer */
     bool persistent; /* outlives the iteration under every runtime */
+    int seed;        /* if not 0, stands for the id that seeds its random values, plus one */
 } oh_blob;
 
 /* A tensor that no node writes: an input of the net, or an ONNX weight. */
@@ -111,6 +116,9 @@ typedef struct {
     oh_blob_ids outputs;
     int node_count;           /* ever made, in or out of a list */
     OH_VECTOR(oh_file) files; /* that constants point into */
+    /* The NetDef's message that it was read from, or NULL; a node and an argument have theirs.
+     * The writer takes from it all that the graph has no member for. */
+    const void *original;
 } oh_graph;
 
 oh_graph *oh_graph_new(void);
@@ -127,6 +135,11 @@ int oh_graph_find(const oh_graph *graph, const char *name);
 const char *oh_graph_name(const oh_graph *graph, int blob);
 /* "gpu_0/data" gives "data". */
 const char *oh_name_without_gpu(const char *name);
+
+/* What the random values of a feed, and of a node's outputs, follow from: the id, unless the
+ * blob says which id that was before the net was rewritten. */
+int oh_blob_seed(const oh_graph *graph, int blob);
+int oh_node_seed(const oh_graph *graph, const oh_node *node);
 
 oh_feed *oh_graph_add_feed(oh_graph *graph, int blob);
 /* NULL if the blob is not fed. Linear in the number of feeds. */
@@ -149,5 +162,6 @@ oh_node *oh_node_clone(oh_graph *graph, const oh_node *node);
 void oh_node_add_input(oh_graph *graph, oh_node *node, int blob);
 void oh_node_add_output(oh_graph *graph, oh_node *node, int blob);
 void oh_node_add_hold(oh_graph *graph, oh_node *node, int blob);
+void oh_node_add_control(oh_graph *graph, oh_node *node, int blob);
 /* The first output's name, or "". */
 const char *oh_node_output_name(const oh_graph *graph, const oh_node *node);
