@@ -31,7 +31,8 @@ bool oh_looks_like_text(const uint8_t *bytes, size_t length) {
 }
 
 /* Appends `bytes` as UTF-8, leaving out each unit of `unit` bytes that is no character. */
-static void convert(const char *from, size_t unit, const void *bytes, size_t length, oh_text *text) {
+static void convert(const char *from, size_t unit, const void *bytes, size_t length,
+                    oh_text *text) {
     iconv_t converter = iconv_open("UTF-8", from);
     if ((intptr_t)converter == -1) return;
     char *in = (char *)bytes, chunk[4096];

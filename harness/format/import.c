@@ -67,14 +67,21 @@ oh_arg oh_import_plain_arg(oh_import *im, const char *name, oh_plain_value v) {
     name = oh_import_string(im, name);
     if (v.has_i) return (oh_arg){.name = name, .type = OH_ARG_INT, .i = v.i};
     if (v.has_f) return (oh_arg){.name = name, .type = OH_ARG_FLOAT, .f = v.f};
-    if (v.has_s) return (oh_arg){.name = name, .type = OH_ARG_STRING, .count = (int)v.s.len, .s = copy_bytes(im, v.s)};
+    if (v.has_s)
+        return (oh_arg){
+            .name = name, .type = OH_ARG_STRING, .count = (int)v.s.len, .s = copy_bytes(im, v.s)};
     if (v.n_floats)
-        return (oh_arg){.name = name, .type = OH_ARG_FLOATS, .count = (int)v.n_floats,
+        return (oh_arg){.name = name,
+                        .type = OH_ARG_FLOATS,
+                        .count = (int)v.n_floats,
                         .floats = oh_arena_copy(arena, v.floats, v.n_floats * sizeof(float))};
     if (!v.n_strings)
-        return (oh_arg){.name = name, .type = OH_ARG_INTS, .count = (int)v.n_ints,
+        return (oh_arg){.name = name,
+                        .type = OH_ARG_INTS,
+                        .count = (int)v.n_ints,
                         .ints = oh_arena_copy(arena, v.ints, v.n_ints * sizeof(int64_t))};
     const char **strings = oh_arena_alloc(arena, v.n_strings, sizeof *strings);
     for (size_t i = 0; i < v.n_strings; i++) strings[i] = copy_bytes(im, v.strings[i]);
-    return (oh_arg){.name = name, .type = OH_ARG_STRINGS, .count = (int)v.n_strings, .strings = strings};
+    return (oh_arg){
+        .name = name, .type = OH_ARG_STRINGS, .count = (int)v.n_strings, .strings = strings};
 }

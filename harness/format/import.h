@@ -33,7 +33,19 @@ typedef struct {
     size_t n_floats, n_ints, n_strings;
 } oh_plain_value;
 
-#define OH_PLAIN_VALUE(from) ((oh_plain_value){.has_i = (from)->has_i, .has_f = (from)->has_f, .has_s = (from)->has_s, .i = (from)->i, .f = (from)->f, .s = (from)->s, .strings = (from)->strings, .floats = (from)->floats, .ints = (from)->ints, .n_floats = (from)->n_floats, .n_ints = (from)->n_ints, .n_strings = (from)->n_strings})
+#define OH_PLAIN_VALUE(from)                                                                       \
+    ((oh_plain_value){.has_i = (from)->has_i,                                                      \
+                      .has_f = (from)->has_f,                                                      \
+                      .has_s = (from)->has_s,                                                      \
+                      .i = (from)->i,                                                              \
+                      .f = (from)->f,                                                              \
+                      .s = (from)->s,                                                              \
+                      .strings = (from)->strings,                                                  \
+                      .floats = (from)->floats,                                                    \
+                      .ints = (from)->ints,                                                        \
+                      .n_floats = (from)->n_floats,                                                \
+                      .n_ints = (from)->n_ints,                                                    \
+                      .n_strings = (from)->n_strings})
 
 /* With no value at all, it is an empty list of integers. */
 oh_arg oh_import_plain_arg(oh_import *im, const char *name, oh_plain_value value);

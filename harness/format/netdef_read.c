@@ -211,7 +211,8 @@ static oh_status read_net(reader *r, const Caffe2__NetDef *net, bool as_init,
                           oh_net_extras *extras) {
     oh_graph *graph = r->im.graph;
     bool any_gpu = oh_netdef_names_gpu(net->device_option);
-    for (size_t i = 0; i < net->n_op; i++) any_gpu |= oh_netdef_names_gpu(net->op[i]->device_option);
+    for (size_t i = 0; i < net->n_op; i++)
+        any_gpu |= oh_netdef_names_gpu(net->op[i]->device_option);
     for (int i = 0; i < graph->nodes.count && r->default_gpu == OH_HOST; i++)
         r->default_gpu = graph->nodes.items[i]->gpu;
     r->default_gpu = any_gpu ? OH_HOST : (int)oh_max(r->default_gpu, 0);
@@ -268,7 +269,8 @@ oh_status oh_netdef_read(oh_graph *graph, const oh_file *file, const oh_text *te
     }
     Caffe2__NetDef *net;
     reader r = {.im = {.graph = graph, .file = file, .err = err}, .default_gpu = OH_HOST};
-    oh_status status = oh_proto_unpack(&caffe2__net_def__descriptor, file, &graph->arena, &net, err);
+    oh_status status =
+        oh_proto_unpack(&caffe2__net_def__descriptor, file, &graph->arena, &net, err);
     if (status == OH_OK && !net->n_op && !as_init)
         status = oh_fail(err, OH_INVALID,
                          "it holds no operators; give a Caffe2 NetDef, an ONNX model or a config");

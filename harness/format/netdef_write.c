@@ -206,13 +206,15 @@ static oh_node fill_for(writer *w, const oh_feed *feed) {
     }
     const int64_t facts[] = {oh_dtype_to_onnx(value->dtype), feed->is_weight, feed->classes};
     oh_arg *args = NEW(w, MOST_OWN_ARGS, oh_arg), *next = args;
-    *next++ = (oh_arg){.name = "shape", .type = OH_ARG_INTS, .count = rank, .ints = value->shape.dim};
+    *next++ =
+        (oh_arg){.name = "shape", .type = OH_ARG_INTS, .count = rank, .ints = value->shape.dim};
     *next++ = (oh_arg){.name = "ophunt_feed",
                        .type = OH_ARG_INTS,
                        .count = OH_COUNT(facts),
                        .ints = oh_arena_copy(&w->arena, facts, sizeof facts)};
     if (value->dtype != OH_F32)
-        *next++ = (oh_arg){.name = "dtype", .type = OH_ARG_INT, .i = oh_dtype_to_caffe2(value->dtype)};
+        *next++ =
+            (oh_arg){.name = "dtype", .type = OH_ARG_INT, .i = oh_dtype_to_caffe2(value->dtype)};
     if (named) *next++ = strings_arg("ophunt_dims", names, rank);
     if (oh_constant_has_values(value))
         *next++ = (oh_arg){.name = "ophunt_values", .type = OH_ARG_TENSOR, .tensor = value};
@@ -264,7 +266,8 @@ static void complete_names(writer *w, const oh_blob_ids *blobs, char ***names, s
         if (blob != OH_NO_BLOB) listed[blob] = true;
     }
     for (int i = 0; i < blobs->count; i++)
-        if (!listed[blobs->items[i]]) all[(*count)++] = (char *)oh_graph_name(w->graph, blobs->items[i]);
+        if (!listed[blobs->items[i]])
+            all[(*count)++] = (char *)oh_graph_name(w->graph, blobs->items[i]);
     *names = all;
 }
 
@@ -351,7 +354,8 @@ oh_status oh_netdef_write(const oh_graph *graph, const oh_net_extras *extras, bo
     w.positions = NEW(&w, graph->node_count, int);
     const Caffe2__NetDef *net = net_message(&w, extras);
     if (w.status == OH_OK && caffe2__net_def__get_packed_size(net) > INT32_MAX)
-        w.status = oh_fail(err, OH_INVALID, "a NetDef may have at most 2 GiB; leave out the weights");
+        w.status =
+            oh_fail(err, OH_INVALID, "a NetDef may have at most 2 GiB; leave out the weights");
     oh_text wire = {0};
     text_buffer buffer = {{append}, as_text ? &wire : out};
     if (w.status == OH_OK) caffe2__net_def__pack_to_buffer(net, &buffer.base);

@@ -85,8 +85,8 @@ static void copy_values(prepass *p, const ProtobufCFieldDescriptor *known, int64
     const size_t opened = oh_wire_open(&p->out, STORED_FIELD);
     const uint8_t *after_tag = start + 1;
     while (after_tag[-1] >= 0x80) after_tag++;
-    const int64_t stored[] = {field->number, from - p->file->bytes, *at - from, count, tagged,
-                              from - after_tag};
+    const int64_t stored[] = {field->number, from - p->file->bytes, *at - from, count,
+                              tagged,        from - after_tag};
     for (int i = 0; i < OH_COUNT(stored); i++) oh_wire_int(&p->out, (uint32_t)i + 1, stored[i]);
     oh_wire_close(&p->out, opened);
 }
@@ -150,11 +150,15 @@ static void budget_free(void *context, void *block) {
 
 oh_status oh_proto_unpack(const ProtobufCMessageDescriptor *type, const oh_file *file,
                           oh_arena *arena, void *message, oh_error *err) {
-    prepass p = {.file = file, .resident_from = file->bytes, .keeps_unknown = oh_equal(type->package_name, "caffe2"), .err = err};
+    prepass p = {.file = file,
+                 .resident_from = file->bytes,
+                 .keeps_unknown = oh_equal(type->package_name, "caffe2"),
+                 .err = err};
     oh_status status =
         file->length ? copy_message(&p, type, file->bytes, file->bytes + file->length, 0) : OH_OK;
     budget b = {arena};
-    ProtobufCAllocator allocator = {.alloc = budget_alloc, .free = budget_free, .allocator_data = &b};
+    ProtobufCAllocator allocator = {
+        .alloc = budget_alloc, .free = budget_free, .allocator_data = &b};
     ProtobufCMessage *unpacked = NULL;
     if (status == OH_OK)
         unpacked = protobuf_c_message_unpack(type, &allocator, p.out.length,
@@ -182,7 +186,8 @@ static void restore(ProtobufCMessage *message, Ophunt__Stored *const *stored, si
             protobuf_c_message_descriptor_get_field(message->descriptor, stored[i]->field);
         fields[message->n_unknown_fields++] = (ProtobufCMessageUnknownField){
             .tag = stored[i]->field,
-            .wire_type = (ProtobufCWireType)(stored[i]->tagged ? wire_type_of(known) : OH_DELIMITED),
+            .wire_type =
+                (ProtobufCWireType)(stored[i]->tagged ? wire_type_of(known) : OH_DELIMITED),
             .len = (size_t)(stored[i]->length + stored[i]->head),
             .data = file->bytes + stored[i]->offset - stored[i]->head};
     }
@@ -190,8 +195,8 @@ static void restore(ProtobufCMessage *message, Ophunt__Stored *const *stored, si
 
 void oh_proto_restore_values(ProtobufCMessage *message, const oh_file *file, oh_arena *arena) {
     const ProtobufCMessageDescriptor *type = message->descriptor;
-    for (const ProtobufCFieldDescriptor *field = type->fields; field < type->fields + type->n_fields;
-         field++) {
+    for (const ProtobufCFieldDescriptor *field = type->fields;
+         field < type->fields + type->n_fields; field++) {
         if (field->type != PROTOBUF_C_TYPE_MESSAGE) continue;
         ProtobufCMessage **member = (ProtobufCMessage **)((char *)message + field->offset);
         if (field->label != PROTOBUF_C_LABEL_REPEATED) {

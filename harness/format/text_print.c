@@ -38,7 +38,8 @@ static void print_packed(const ProtobufCFieldDescriptor *known, const oh_wire_fi
     const ptrdiff_t fixed = known->type == PROTOBUF_C_TYPE_FLOAT    ? 4
                             : known->type == PROTOBUF_C_TYPE_DOUBLE ? 8
                                                                     : 0;
-    for (const uint8_t *at = field->bytes, *end = at + field->value; end - at >= fixed; at += fixed) {
+    for (const uint8_t *at = field->bytes, *end = at + field->value; end - at >= fixed;
+         at += fixed) {
         uint64_t bits = 0;
         memcpy(&bits, at, (size_t)fixed);
         if (!fixed && !oh_wire_varint(&at, end, &bits)) return;

@@ -15,7 +15,8 @@ bool oh_wire_varint(const uint8_t **at, const uint8_t *end, uint64_t *value) {
 bool oh_wire_next(const uint8_t **at, const uint8_t *end, oh_wire_field *field) {
     uint64_t tag;
     if (!oh_wire_varint(at, end, &tag) || tag < 8 || tag > UINT32_MAX) return false;
-    *field = (oh_wire_field){.number = (uint32_t)(tag >> 3), .type = (oh_wire_type)(tag & 7), .bytes = *at};
+    *field = (oh_wire_field){
+        .number = (uint32_t)(tag >> 3), .type = (oh_wire_type)(tag & 7), .bytes = *at};
     if (field->type == OH_VARINT) return oh_wire_varint(at, end, &field->value);
     uint64_t length = field->type == OH_FIXED32 ? 4 : 8;
     if (field->type == OH_DELIMITED) {

@@ -44,7 +44,10 @@ int oh_node_floats(const oh_node *node, const char *name, const float **items) {
 }
 
 static oh_constant list_constant(oh_dtype dtype, const void *items, int count) {
-    return (oh_constant){.dtype = dtype, .shape = OH_SHAPE(count), .format = OH_STORED_RAW, .bytes = items,
+    return (oh_constant){.dtype = dtype,
+                         .shape = OH_SHAPE(count),
+                         .format = OH_STORED_RAW,
+                         .bytes = items,
                          .length = count * oh_dtype_bytes(dtype)};
 }
 
@@ -82,7 +85,8 @@ void oh_node_set_float(oh_graph *graph, oh_node *node, const char *name, float v
 void oh_node_set_ints(oh_graph *graph, oh_node *node, const char *name, const int64_t *items,
                       int count) {
     const int64_t *copy = oh_arena_copy(&graph->arena, items, (size_t)count * sizeof *items);
-    oh_node_set(graph, node, (oh_arg){.name = name, .type = OH_ARG_INTS, .count = count, .ints = copy});
+    oh_node_set(graph, node,
+                (oh_arg){.name = name, .type = OH_ARG_INTS, .count = count, .ints = copy});
 }
 
 static oh_arg parse_list(oh_arena *arena, const char *name, char *at) {

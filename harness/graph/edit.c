@@ -78,7 +78,8 @@ static oh_node *clone_node(cloner *c, const oh_node *node) {
     for (int i = 0; i < node->arg_count; i++) {
         if (node->args[i].type != OH_ARG_NET) continue;
         if (copy->args == node->args)
-            copy->args = oh_arena_copy(&c->clone->arena, node->args, node->arg_count * sizeof(oh_arg));
+            copy->args =
+                oh_arena_copy(&c->clone->arena, node->args, node->arg_count * sizeof(oh_arg));
         copy->args[i].net = clone_subnet(c, node->args[i].net);
     }
     return copy;

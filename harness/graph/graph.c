@@ -79,7 +79,8 @@ int oh_blob_seed(const oh_graph *graph, int blob) {
 
 int oh_node_seed(const oh_graph *graph, const oh_node *node) {
     const int last = node->output_count ? node->outputs[node->output_count - 1] : OH_NO_BLOB;
-    return last != OH_NO_BLOB && graph->blobs.items[last].seed ? oh_blob_seed(graph, last) : node->id;
+    return last != OH_NO_BLOB && graph->blobs.items[last].seed ? oh_blob_seed(graph, last)
+                                                               : node->id;
 }
 
 oh_feed *oh_graph_add_feed(oh_graph *graph, int blob) {

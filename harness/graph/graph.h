@@ -72,7 +72,8 @@ struct oh_node {
     unsigned flags;                   /* oh_node_flags */
     int *inputs, *outputs;            /* blob ids */
     int input_count, output_count;
-    uint32_t shape_only; /* bit i: reads only the shape of input i, so does not keep it alive */
+    uint32_t shape_only;    /* bit i: reads only the shape of input i, so does not keep it alive */
+    bool reads_only_shapes; /* of all inputs; set with `op` */
     int *holds; /* blobs that it does not read, but that a Python variable keeps until it ends */
     int hold_count;
     int *controls; /* Caffe2's control_input: blobs whose last writers it waits for */
@@ -163,5 +164,10 @@ void oh_node_add_input(oh_graph *graph, oh_node *node, int blob);
 void oh_node_add_output(oh_graph *graph, oh_node *node, int blob);
 void oh_node_add_hold(oh_graph *graph, oh_node *node, int blob);
 void oh_node_add_control(oh_graph *graph, oh_node *node, int blob);
+/* Whether the node needs the values of that input, and not only its shape. */
+static inline bool oh_reads_values(const oh_node *node, int input) {
+    if (node->inputs[input] == OH_NO_BLOB || node->reads_only_shapes) return false;
+    return input >= 32 || !(node->shape_only >> input & 1);
+}
 /* The first output's name, or "". */
 const char *oh_node_output_name(const oh_graph *graph, const oh_node *node);

@@ -12,12 +12,14 @@ int64_t oh_driver_bytes(const oh_driver *driver) {
     return driver->large_bytes + oh_round_up(driver->small_bytes, PAGE);
 }
 
+int64_t oh_driver_rounded(int64_t bytes, bool before_pascal) {
+    if (bytes <= LARGEST_SHARED) return oh_round_up(bytes, SHARED_ALIGNMENT);
+    return oh_round_up(bytes, before_pascal ? ALIGNMENT_BEFORE_PASCAL : PAGE);
+}
+
 static void charge(oh_driver *driver, int64_t bytes, int sign) {
-    if (bytes > LARGEST_SHARED)
-        driver->large_bytes +=
-            sign * oh_round_up(bytes, driver->before_pascal ? ALIGNMENT_BEFORE_PASCAL : PAGE);
-    else
-        driver->small_bytes += sign * oh_round_up(bytes, SHARED_ALIGNMENT);
+    int64_t *total = bytes > LARGEST_SHARED ? &driver->large_bytes : &driver->small_bytes;
+    *total += sign * oh_driver_rounded(bytes, driver->before_pascal);
 }
 
 oh_status oh_driver_alloc(oh_driver *driver, int64_t bytes, void **address, oh_error *err) {

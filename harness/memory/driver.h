@@ -15,6 +15,8 @@ typedef struct {
     bool before_pascal;
 } oh_driver;
 
+/* What one block adds, apart from the unused end of a shared page. */
+int64_t oh_driver_rounded(int64_t bytes, bool before_pascal);
 /* Without the context. */
 int64_t oh_driver_bytes(const oh_driver *driver);
 oh_status oh_driver_alloc(oh_driver *driver, int64_t bytes, void **address, oh_error *err);

@@ -1,6 +1,7 @@
 #include <stdlib.h>
 
 #include "harness/base/suggest.h"
+#include "harness/graph/values.h"
 #include "harness/net/job.h"
 
 enum { MOST_LISTED = 8 };
@@ -8,6 +9,7 @@ enum { MOST_LISTED = 8 };
 typedef struct {
     const oh_node *writer, *reader; /* the first of each in the main net */
     bool in_init, needed;           /* needed: read before the main net writes it */
+    bool listed;                    /* in read_order */
     int feed;                       /* position + 1, or 0 */
     oh_feed *given;
 } blob_use;
@@ -19,21 +21,34 @@ typedef struct {
     oh_error *err;
 } resolver;
 
-static oh_status note_uses(oh_node *node, void *context) {
+static blob_use use_of(const oh_values *values, int blob) {
+    const oh_value *written = oh_blob_first_write(values, blob), *given = &values->items[blob];
+    const oh_use *read = oh_blob_first_read(values, blob);
+    blob_use use = {.writer = written ? written->writer : NULL, .reader = read ? read->node : NULL};
+    for (int i = 0; i < given->use_count; i++) {
+        const oh_op *op = given->uses[i].node->op;
+        use.needed |=
+            given->uses[i].kind == OH_USE_INPUT && op && !(op->flags & OH_OP_UNSET_INPUTS);
+    }
+    return use;
+}
+
+static oh_status note_first_reads(oh_node *node, void *context) {
     resolver *r = context;
     for (int i = 0; i < node->input_count; i++) {
-        if (node->inputs[i] == OH_NO_BLOB) continue;
-        blob_use *use = &r->uses[node->inputs[i]];
-        if (!use->reader) {
-            use->reader = node;
-            *OH_PUSH(r->read_order) = node->inputs[i];
-        }
-        use->needed |= !use->writer && node->op && !(node->op->flags & OH_OP_UNSET_INPUTS);
+        if (node->inputs[i] == OH_NO_BLOB || r->uses[node->inputs[i]].listed) continue;
+        r->uses[node->inputs[i]].listed = true;
+        *OH_PUSH(r->read_order) = node->inputs[i];
     }
-    for (int i = 0; i < node->output_count; i++)
-        if (node->outputs[i] != OH_NO_BLOB && !r->uses[node->outputs[i]].writer)
-            r->uses[node->outputs[i]].writer = node;
     return OH_OK;
+}
+
+static void find_uses(resolver *r) {
+    const oh_graph *graph = r->job->graph;
+    oh_values values = oh_values_of(graph, &graph->nodes);
+    for (int blob = 0; blob < graph->blobs.count; blob++) r->uses[blob] = use_of(&values, blob);
+    oh_values_free(&values);
+    oh_nodes_visit(graph->nodes.items, graph->nodes.count, note_first_reads, r);
 }
 
 static bool is_open(const blob_use *use) {
@@ -263,12 +278,12 @@ static void mark_resizable(resolver *r, oh_feed *feed, oh_feed *image) {
 static oh_status resolve(resolver *r) {
     oh_job *job = r->job;
     oh_graph *graph = job->graph;
+    find_uses(r);
     for (int at = 0; at < graph->init.count; at++)
         for (int i = 0; i < graph->init.items[at]->output_count; i++)
             if (graph->init.items[at]->outputs[i] != OH_NO_BLOB)
                 r->uses[graph->init.items[at]->outputs[i]].in_init = true;
     for (int i = 0; i < graph->feeds.count; i++) r->uses[graph->feeds.items[i].blob].feed = i + 1;
-    oh_nodes_visit(graph->nodes.items, graph->nodes.count, note_uses, r);
     for (int i = 0; i < job->options.inputs.count; i++)
         if (apply_input(r, job->options.inputs.items[i]) != OH_OK)
             return oh_wrap(r->err, OH_INVALID, "--input %s", job->options.inputs.items[i]);

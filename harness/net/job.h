@@ -80,6 +80,9 @@ const char *oh_job_describe_scale(const oh_job *job, double scale, oh_arena *are
 
 /* save.c: one NetDef whose defaults are the job's options. */
 oh_status oh_job_save(oh_job *job, const char *path, oh_text *out, oh_error *err);
+/* The same for another graph and other options, with the job's config. */
+oh_status oh_job_write(oh_job *job, const oh_graph *graph, oh_net_extras extras, const char *path,
+                       oh_text *out, oh_error *err);
 /* repro.c: the smallest net that fails as the answer's does, as text. */
 void oh_write_repro(const oh_job *job, const struct oh_answer *answer, const oh_words *limit,
                     oh_text *out);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "harness/base/bisect.h"
+#include "harness/format/redact.h"
 #include "harness/net/job.h"
 #include "harness/report/document.h"
 #include "harness/search/answer.h"
@@ -101,7 +102,9 @@ static void write_candidate(const reducer *r, int64_t ballast, oh_text *out) {
     else
         add_operator(r, graph, &extras.options);
     add_settings(r->answer, graph, &extras.options);
-    oh_netdef_write(graph, &extras, true, out);
+    oh_redact(graph);
+    oh_error ignored; /* it has only small values, so nothing can fail */
+    oh_netdef_write(graph, &extras, true, out, &ignored);
     free(extras.options.items);
     oh_graph_free(graph);
 }

@@ -1,4 +1,5 @@
 #include <stdlib.h>
+#include <strings.h>
 
 #include "harness/net/job.h"
 
@@ -28,13 +29,40 @@ static oh_config public_config(const oh_job *job) {
     return config;
 }
 
-oh_status oh_job_save(oh_job *job, const char *path, oh_text *out, oh_error *err) {
+/* A name must not promise another format. */
+static oh_status check_name(const char *path, oh_error *err) {
+    static const char *const others[] = {".onnx", ".yaml", ".yml", ".json",
+                                         ".zip",  ".pt",   ".pth", ".pkl"};
+    const char *suffix = strrchr(oh_path_name(path), '.');
+    for (int i = 0; suffix && i < OH_COUNT(others); i++)
+        if (!strcasecmp(suffix, others[i]))
+            return oh_fail(err, OH_INVALID,
+                           "%s: ophunt writes nets only as Caffe2 NetDefs; name it %.*s.pb, or "
+                           ".pbtxt for text",
+                           path, (int)(suffix - path), path);
+    return OH_OK;
+}
+
+oh_status oh_job_write(oh_job *job, const oh_graph *graph, oh_net_extras extras, const char *path,
+                       oh_text *out, oh_error *err) {
+    OH_TRY(check_name(path, err));
     oh_config config = public_config(job);
-    oh_net_extras extras = {&config};
-    oh_request_select(&job->options, OH_ABOUT_NET, &extras.options);
-    const oh_status status = job->options.data ? add_data_shapes(job, &extras.options, err) : OH_OK;
-    if (status == OH_OK) oh_netdef_write(job->graph, &extras, oh_ends_with(path, "txt"), out);
+    const oh_words given = extras.options;
+    extras.config = &config;
+    extras.options = (oh_words){0};
+    oh_words_add(&extras.options, given.items, given.count);
+    oh_status status = job->options.data ? add_data_shapes(job, &extras.options, err) : OH_OK;
+    if (status == OH_OK)
+        status = oh_netdef_write(graph, &extras, oh_ends_with(path, "txt"), out, err);
     free(extras.options.items);
     oh_config_free(&config);
+    return status;
+}
+
+oh_status oh_job_save(oh_job *job, const char *path, oh_text *out, oh_error *err) {
+    oh_net_extras extras = {0};
+    oh_request_select(&job->options, OH_ABOUT_NET, &extras.options);
+    const oh_status status = oh_job_write(job, job->graph, extras, path, out, err);
+    free(extras.options.items);
     return status;
 }

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "harness/bundle/bundle.h"
+#include "harness/format/redact.h"
 #include "harness/net/job.h"
 
 static const oh_job *job_of(const oh_source *source) {
@@ -62,12 +63,23 @@ static oh_status save(oh_source *source, const char *path, oh_text *out, oh_erro
 }
 
 /* The bundle's net is the one that was loaded, with the options that lead to the one that ran. */
+static oh_status pack_net(const oh_source *source, oh_member *net, oh_error *err) {
+    oh_source *loaded = NULL;
+    oh_status status = oh_source_open(source->context, source->request, OH_TO_SAVE, &loaded, err);
+    if (status == OH_OK) {
+        oh_redact(oh_job_of(loaded)->graph);
+        status = save(loaded, net->name, &net->content, err);
+    }
+    oh_source_close(loaded);
+    return status;
+}
+
 static oh_status pack(const oh_answer *answer, const oh_words *limit, oh_members *members,
                       oh_error *err) {
     const oh_source *source = answer->source;
     oh_member *net = OH_PUSH(*members);
     net->name = OH_BUNDLE_NET;
-    OH_TRY(oh_source_save(source->context, source->request, net->name, &net->content, err));
+    OH_TRY(pack_net(source, net, err));
     if (!answer->run.failure.happened) return OH_OK;
     oh_member *repro = OH_PUSH(*members);
     repro->name = "repro.pbtxt";

@@ -95,6 +95,7 @@ static oh_status bind_node(oh_node *node, void *context) {
         node->opset = node->opset == OH_CAFFE2_OPSET ? OH_NEWEST_OPSET : OH_CAFFE2_OPSET;
         node->op = oh_registry_find(b->registry, node->type, node->opset);
     }
+    node->reads_only_shapes = node->op && (node->op->flags & OH_OP_SHAPE_ONLY);
     if (!node->op || check_node(b, node) == OH_OK) return OH_OK;
     return oh_wrap(b->err, OH_INVALID, "operator %s -> %s", node->type,
                    oh_node_output_name(b->graph, node));

@@ -2,15 +2,14 @@
  * needed; PyTorch makes a new tensor for each part and adds it at once. */
 #include <stdlib.h>
 
+#include "harness/graph/values.h"
 #include "harness/op/gradient.h"
 #include "harness/rewrite/rewrite.h"
-#include "harness/run/liveness.h"
 
 typedef struct {
-    oh_blob_ids parts;             /* of the gradient of its value at this point of the walk */
-    bool needs_gradient;           /* that value depends on a parameter that trains */
-    int first_reader, last_writer; /* positions in the forward pass, from 1; 0: none */
+    oh_blob_ids parts; /* of the gradient of its value at this point of the walk */
     int splits;
+    int first_reader, last_writer; /* positions in the forward pass, or OH_NO_POSITION */
 } forward_blob;
 
 typedef struct {
@@ -18,6 +17,8 @@ typedef struct {
     oh_backward_rules rules;
     forward_blob *blobs;
     int forward_blobs;
+    oh_values values;      /* of the forward pass */
+    bool *needs_gradient;  /* for each value: it depends on a parameter that trains */
     OH_VECTOR(int) claims; /* for each blob: how many gradients it is still a part of */
     oh_nodes backward;
     oh_trained_list *trained;
@@ -92,34 +93,41 @@ static bool passes_gradient(const oh_node *node) {
     return !node->op || node->op->derive || !node->op->gradient || *node->op->gradient;
 }
 
-/* Gives, for each node and input, whether a gradient has anywhere to go from there. */
-static bool **trace_forward(deriver *d) {
+/* Whether a gradient has anywhere to go from that input. */
+static bool leads_to_parameter(const deriver *d, int at, int input) {
+    const oh_node *node = d->graph->nodes.items[at];
+    return oh_reads_values(node, input) && passes_gradient(node) &&
+           d->needs_gradient[oh_value_read(&d->values, at, input)];
+}
+
+static void find_needs(deriver *d) {
     const oh_graph *graph = d->graph;
-    bool **needs_gradient =
-        oh_arena_alloc(&d->arena, (size_t)graph->nodes.count, sizeof *needs_gradient);
     for (int blob = 0; blob < d->forward_blobs; blob++)
-        d->blobs[blob].needs_gradient =
+        d->needs_gradient[blob] =
             graph->blobs.items[blob].kind == OH_KIND_PARAMETER && !graph->blobs.items[blob].frozen;
     for (int at = 0; at < graph->nodes.count; at++) {
         const oh_node *node = graph->nodes.items[at];
-        needs_gradient[at] = oh_arena_alloc(&d->arena, (size_t)node->input_count + 1, sizeof(bool));
         bool any = false;
-        for (int i = 0; i < node->input_count; i++) {
-            if (node->inputs[i] == OH_NO_BLOB) continue;
-            forward_blob *input = &d->blobs[node->inputs[i]];
-            if (!input->first_reader) input->first_reader = at + 1;
-            needs_gradient[at][i] =
-                input->needs_gradient && oh_reads_values(node, i) && passes_gradient(node);
-            any |= needs_gradient[at][i];
-        }
-        for (int i = 0; i < node->output_count; i++) {
-            if (node->outputs[i] == OH_NO_BLOB) continue;
-            d->blobs[node->outputs[i]].needs_gradient = any;
-            if (!oh_has_word("Dropout StopGradient", node->type))
-                d->blobs[node->outputs[i]].last_writer = at + 1;
-        }
+        for (int i = 0; i < node->input_count; i++) any |= leads_to_parameter(d, at, i);
+        for (int i = 0; i < node->output_count; i++)
+            if (node->outputs[i] != OH_NO_BLOB)
+                d->needs_gradient[oh_value_written(&d->values, at, i)] = any;
     }
-    return needs_gradient;
+}
+
+/* No gradient flows through a branch. Caffe2 lets a gradient read what Dropout has written over. */
+static void find_ends(deriver *d, int blob) {
+    forward_blob *ends = &d->blobs[blob];
+    ends->first_reader = ends->last_writer = OH_NO_POSITION;
+    for (int v = blob; v != OH_NO_VALUE; v = d->values.items[v].next) {
+        const oh_value *value = &d->values.items[v];
+        if (value->writer && !value->in_subnet &&
+            !oh_has_word("Dropout StopGradient", value->writer->type))
+            ends->last_writer = value->position;
+        for (int i = 0; i < value->use_count && ends->first_reader == OH_NO_POSITION; i++)
+            if (value->uses[i].kind == OH_USE_INPUT && !value->uses[i].in_subnet)
+                ends->first_reader = value->uses[i].position;
+    }
 }
 
 static oh_status check_saved_values(deriver *d, int at, int first_new) {
@@ -128,12 +136,12 @@ static oh_status check_saved_values(deriver *d, int at, int first_new) {
         for (int i = 0; i < node->input_count; i++) {
             const int blob = node->inputs[i];
             if (!oh_reads_values(node, i) || blob >= d->forward_blobs ||
-                d->blobs[blob].last_writer <= at + 1 || d->graph->blobs.items[blob].frozen)
+                d->blobs[blob].last_writer <= at || d->graph->blobs.items[blob].frozen)
                 continue;
             return oh_fail(d->err, OH_INVALID,
                            "its gradient needs %s, which operator %d overwrites; train a net "
                            "that does not reuse or free that blob",
-                           oh_graph_name(d->graph, blob), d->blobs[blob].last_writer - 1);
+                           oh_graph_name(d->graph, blob), d->blobs[blob].last_writer);
         }
     }
     return OH_OK;
@@ -152,7 +160,7 @@ static oh_status apply_rule(deriver *d, oh_grad *g, int at) {
     return check_saved_values(d, at, first_new);
 }
 
-static oh_status derive_node(deriver *d, int at, const bool *needs_gradient) {
+static oh_status derive_node(deriver *d, int at) {
     oh_node *node = d->graph->nodes.items[at];
     const size_t inputs = (size_t)node->input_count + 1;
     int *output_grads =
@@ -166,16 +174,23 @@ static oh_status derive_node(deriver *d, int at, const bool *needs_gradient) {
     bool *wanted = oh_arena_alloc(&d->arena, inputs, sizeof *wanted);
     int *input_grads = oh_arena_alloc(&d->arena, inputs, sizeof *input_grads);
     for (int i = 0; i < node->input_count; i++) {
-        needed |= needs_gradient[i];
+        const bool leads_on = leads_to_parameter(d, at, i);
+        needed |= leads_on;
         input_grads[i] = OH_NO_BLOB;
-        wanted[i] = needs_gradient[i] ||
-                    (!oh_runtimes[d->rules.runtime].is_eager && node->inputs[i] != OH_NO_BLOB &&
-                     !d->graph->blobs.items[node->inputs[i]].frozen);
+        wanted[i] =
+            leads_on || (!oh_runtimes[d->rules.runtime].is_eager && node->inputs[i] != OH_NO_BLOB &&
+                         !d->graph->blobs.items[node->inputs[i]].frozen);
     }
     if (!reached || !needed) return OH_OK;
-    oh_grad g = {d->graph,     node,          d->rules.runtime,
-                 output_grads, wanted,        input_grads,
-                 &d->backward, .err = d->err, .name_gradient = name_gradient,
+    oh_grad g = {.graph = d->graph,
+                 .node = node,
+                 .runtime = d->rules.runtime,
+                 .output_grads = output_grads,
+                 .wanted = wanted,
+                 .input_grads = input_grads,
+                 .backward = &d->backward,
+                 .err = d->err,
+                 .name_gradient = name_gradient,
                  .context = d};
     for (int i = 0; i < OH_GRAD_TEMPS; i++) g.temps[i] = OH_NO_BLOB;
     const int first_gradient = d->backward.count;
@@ -205,12 +220,12 @@ static void finish_parameter(deriver *d, int blob, int gpu) {
         add_node(d, "AccumulateGrad", d->graph->opset, gpu, OH_IDS(gradient, total), total);
         gradient = total;
     }
-    *OH_PUSH(*d->trained) = (oh_trained){blob, gradient, gpu};
+    *OH_PUSH(*d->trained) = (oh_trained){.parameter = blob, .gradient = gradient, .gpu = gpu};
 }
 
 static void seed(deriver *d, int loss) {
     oh_graph *graph = d->graph;
-    const int gpu = graph->nodes.items[oh_max(d->blobs[loss].last_writer - 1, 0)]->gpu;
+    const int gpu = graph->nodes.items[oh_max(d->blobs[loss].last_writer, 0)]->gpu;
     const int one = oh_graph_fresh_blob(
         graph, oh_arena_printf(&d->arena, "%s%s", oh_graph_name(graph, loss),
                                d->rules.seed_name ? d->rules.seed_name : "_autogen_grad"));
@@ -223,23 +238,27 @@ static void seed(deriver *d, int loss) {
 
 oh_status oh_add_backward(oh_graph *graph, const oh_blob_ids *losses, oh_backward_rules rules,
                           oh_trained_list *trained, oh_error *err) {
-    deriver d = {graph,
-                 rules,
-                 oh_alloc((size_t)graph->blobs.count + 1, sizeof(forward_blob)),
-                 graph->blobs.count,
+    deriver d = {.graph = graph,
+                 .rules = rules,
+                 .blobs = oh_alloc((size_t)graph->blobs.count, sizeof(forward_blob)),
+                 .forward_blobs = graph->blobs.count,
+                 .values = oh_values_of(graph, &graph->nodes),
                  .trained = trained,
                  .err = err};
-    bool **needs_gradient = trace_forward(&d);
+    d.needs_gradient = oh_arena_alloc(&d.arena, (size_t)d.values.count, sizeof(bool));
+    find_needs(&d);
+    for (int blob = 0; blob < d.forward_blobs; blob++) find_ends(&d, blob);
     for (int i = 0; i < losses->count; i++) seed(&d, losses->items[i]);
     oh_status status = OH_OK;
     for (int at = graph->nodes.count - 1; at >= 0 && status == OH_OK; at--) {
         const oh_node *node = graph->nodes.items[at];
-        status = derive_node(&d, at, needs_gradient[at]);
+        status = derive_node(&d, at);
         const int gpu = oh_equal(node->type, "Transfer") ? 0 : node->gpu;
         for (int i = node->input_count - 1; i >= 0; i--)
-            if (node->inputs[i] != OH_NO_BLOB && d.blobs[node->inputs[i]].first_reader == at + 1)
+            if (node->inputs[i] != OH_NO_BLOB && d.blobs[node->inputs[i]].first_reader == at)
                 finish_parameter(&d, node->inputs[i], gpu);
     }
+    oh_values_free(&d.values);
     for (int i = 0; i < d.backward.count; i++) *OH_PUSH(graph->nodes) = d.backward.items[i];
     for (int blob = 0; blob < d.forward_blobs; blob++) free(d.blobs[blob].parts.items);
     free(d.blobs);

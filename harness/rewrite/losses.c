@@ -1,5 +1,6 @@
 #include <stdlib.h>
 
+#include "harness/graph/values.h"
 #include "harness/rewrite/rewrite.h"
 
 static bool has_gradient(const oh_node *node) {
@@ -87,26 +88,24 @@ static int add_caffe2_loss(chain *c, int scores, int rank, bool probabilities) {
     return loss;
 }
 
-static const oh_node *last_writer(const oh_graph *graph, int blob) {
-    for (int at = graph->nodes.count - 1; at >= 0; at--)
-        for (int i = 0; i < graph->nodes.items[at]->output_count; i++)
-            if (graph->nodes.items[at]->outputs[i] == blob) return graph->nodes.items[at];
-    return NULL;
-}
-
 oh_status oh_add_losses(oh_graph *graph, const oh_blob_state *shapes, bool at_input_size,
                         oh_blob_ids *losses, oh_error *err) {
     int image = OH_NO_BLOB;
     for (int i = graph->feeds.count - 1; i >= 0; i--)
         if (!graph->feeds.items[i].is_weight && graph->feeds.items[i].value.shape.rank == 4)
             image = graph->feeds.items[i].blob;
+    oh_values values = oh_values_of(graph, &graph->nodes);
     for (int i = 0; i < graph->outputs.count; i++) {
         int scores = graph->outputs.items[i];
         const int rank = shapes[scores].shape.rank;
-        const oh_node *writer = last_writer(graph, scores);
-        if (!writer || rank < 2 || !oh_dtype_is_float(shapes[scores].dtype)) continue;
+        const oh_value *value = oh_blob_last_write(&values, scores);
+        if (!value || rank < 2 || !oh_dtype_is_float(shapes[scores].dtype)) continue;
+        const oh_node *writer = value->writer;
         const bool onnx = graph->opset != OH_CAFFE2_OPSET;
-        chain c = {graph, oh_graph_name(graph, scores), writer->gpu, onnx ? OH_NEWEST_OPSET : 0};
+        chain c = {.graph = graph,
+                   .stem = oh_graph_name(graph, scores),
+                   .gpu = writer->gpu,
+                   .opset = onnx ? OH_NEWEST_OPSET : OH_CAFFE2_OPSET};
         if (at_input_size && rank == 4 && image != OH_NO_BLOB)
             scores = resize_to(&c, scores, image);
         const int loss = onnx
@@ -114,6 +113,7 @@ oh_status oh_add_losses(oh_graph *graph, const oh_blob_state *shapes, bool at_in
                              : add_caffe2_loss(&c, scores, rank, oh_equal(writer->type, "Softmax"));
         *OH_PUSH(*losses) = loss;
     }
+    oh_values_free(&values);
     if (losses->count) return OH_OK;
     return oh_fail(err, OH_INVALID,
                    "--train found no loss, and no float output with a class axis to put one on; "

@@ -4,37 +4,36 @@
  * often is taken first. */
 #include <stdlib.h>
 
+#include "harness/graph/values.h"
+#include "harness/rewrite/ancestors.h"
 #include "harness/rewrite/rewrite.h"
-
-enum { MOST_OPERATORS = 20000 }; /* on one GPU; the sets of ancestors grow with its square */
 
 typedef struct {
     bool shareable, placed;
-    oh_blob_ids readers, users; /* positions among the operators that take part */
-    int writes, reads_done, reuses;
+    oh_blob_ids users; /* visits */
+    int reads_left, reuses;
     int home; /* the blob whose memory it takes, or itself */
 } blob_facts;
 
 typedef struct {
-    oh_node *node;
     int waits_for;
     bool visited;
-    uint64_t *ancestors; /* a bit for each operator, its own too */
+    oh_ancestors ancestors; /* itself too; only until it has been visited */
 } step;
 
 typedef struct {
     oh_graph *graph;
     blob_facts *blobs;
-    OH_VECTOR(step) steps;
-    oh_blob_ids spare, stack;
-    size_t words;
-    oh_arena arena;
+    oh_nodes nodes; /* one GPU's backward pass */
+    oh_values values;
+    step *steps;
+    int visits;
+    oh_blob_ids spare, stack, children;
 } sharer;
 
 static bool follows_users(const step *at, const blob_facts *blob) {
     for (int i = 0; i < blob->users.count; i++)
-        if (!(at->ancestors[blob->users.items[i] / 64] >> blob->users.items[i] % 64 & 1))
-            return false;
+        if (!oh_ancestors_has(&at->ancestors, blob->users.items[i])) return false;
     return true;
 }
 
@@ -57,64 +56,81 @@ static void place_output(sharer *s, const step *at, int blob) {
     s->spare.items[best] = s->spare.items[--s->spare.count];
 }
 
+/* Caffe2 has an operator wait for every earlier writer of a blob that it reads. Beyond a write in
+ * place that follows by itself. Sets `children` to the positions that wait for this output. */
+static void find_children(sharer *s, int position, int output) {
+    const oh_value *all = s->values.items;
+    s->children.count = 0;
+    int v = oh_value_written(&s->values, position, output);
+    if (v == OH_NO_VALUE || !s->blobs[all[v].blob].shareable) return;
+    for (; v != OH_NO_VALUE; v = all[v].next) {
+        for (int i = 0; i < all[v].use_count; i++)
+            if (all[v].uses[i].kind == OH_USE_INPUT)
+                *OH_PUSH(s->children) = all[v].uses[i].position;
+        const oh_use *last = oh_value_last_read(&all[v]);
+        if (last && all[v].next != OH_NO_VALUE && last->position == all[all[v].next].position)
+            break;
+    }
+}
+
 static void visit(sharer *s, int position) {
-    step *at = &s->steps.items[position];
-    const oh_node *node = at->node;
+    step *at = &s->steps[position];
+    const oh_node *node = s->nodes.items[position];
+    const int number = s->visits++;
     at->visited = true;
-    at->ancestors[position / 64] |= UINT64_C(1) << position % 64;
+    oh_ancestors_add(&at->ancestors, number);
     for (int i = 0; i < node->output_count; i++) {
         if (node->outputs[i] == OH_NO_BLOB || !s->blobs[node->outputs[i]].shareable) continue;
         if (!s->blobs[node->outputs[i]].placed) place_output(s, at, node->outputs[i]);
-        *OH_PUSH(s->blobs[s->blobs[node->outputs[i]].home].users) = position;
+        *OH_PUSH(s->blobs[s->blobs[node->outputs[i]].home].users) = number;
     }
     for (int i = 0; i < node->input_count; i++) {
         if (node->inputs[i] == OH_NO_BLOB || !s->blobs[node->inputs[i]].shareable) continue;
         blob_facts *input = &s->blobs[node->inputs[i]];
         input->placed = true;
-        *OH_PUSH(s->blobs[input->home].users) = position;
-        if (++input->reads_done == input->readers.count) *OH_PUSH(s->spare) = input->home;
+        *OH_PUSH(s->blobs[input->home].users) = number;
+        if (--input->reads_left == 0) *OH_PUSH(s->spare) = input->home;
     }
     for (int i = node->output_count - 1; i >= 0; i--) {
-        if (node->outputs[i] == OH_NO_BLOB) continue;
-        const oh_blob_ids *readers = &s->blobs[node->outputs[i]].readers;
-        for (int j = readers->count - 1; j >= 0 && readers->items[j] > position; j--) {
-            step *next = &s->steps.items[readers->items[j]];
-            for (size_t w = 0; w < s->words; w++) next->ancestors[w] |= at->ancestors[w];
-            if (--next->waits_for == 0) *OH_PUSH(s->stack) = readers->items[j];
+        find_children(s, position, i);
+        for (int j = s->children.count - 1; j >= 0; j--) {
+            step *next = &s->steps[s->children.items[j]];
+            oh_ancestors_merge(&next->ancestors, &at->ancestors);
+            if (--next->waits_for == 0) *OH_PUSH(s->stack) = s->children.items[j];
         }
     }
+    oh_ancestors_free(&at->ancestors);
 }
 
-static void add_step(sharer *s, oh_node *node) {
-    step *added = OH_PUSH(s->steps);
-    added->node = node;
-    for (int i = 0; i < node->input_count; i++) {
-        if (node->inputs[i] == OH_NO_BLOB || !s->blobs[node->inputs[i]].shareable) continue;
-        added->waits_for += s->blobs[node->inputs[i]].writes;
-        *OH_PUSH(s->blobs[node->inputs[i]].readers) = s->steps.count - 1;
+static void count_waits(sharer *s, int position) {
+    const oh_node *node = s->nodes.items[position];
+    for (int i = 0; i < node->input_count; i++)
+        if (node->inputs[i] != OH_NO_BLOB) s->blobs[node->inputs[i]].reads_left++;
+    for (int i = 0; i < node->output_count; i++) {
+        find_children(s, position, i);
+        for (int j = 0; j < s->children.count; j++) s->steps[s->children.items[j]].waits_for++;
     }
-    for (int i = 0; i < node->output_count; i++)
-        if (node->outputs[i] != OH_NO_BLOB) s->blobs[node->outputs[i]].writes++;
 }
 
 static void share_on_gpu(sharer *s, int gpu) {
-    s->steps.count = 0;
-    for (int at = 0; at < s->graph->nodes.count && s->steps.count < MOST_OPERATORS; at++) {
+    s->nodes.count = 0;
+    for (int at = 0; at < s->graph->nodes.count; at++) {
         oh_node *node = s->graph->nodes.items[at];
-        if (node->gpu == gpu && (node->flags & OH_NODE_BACKWARD)) add_step(s, node);
+        if (node->gpu == gpu && (node->flags & OH_NODE_BACKWARD)) *OH_PUSH(s->nodes) = node;
     }
-    if (s->steps.count == MOST_OPERATORS) return;
-    s->words = (size_t)s->steps.count / 64 + 1;
-    for (int i = 0; i < s->steps.count; i++)
-        s->steps.items[i].ancestors = oh_arena_alloc(&s->arena, s->words, sizeof(uint64_t));
-    for (int root = 0; root < s->steps.count; root++) {
-        const step *start = &s->steps.items[root];
-        if (start->visited || start->waits_for || !oh_ends_with(start->node->type, "Fill"))
+    s->values = oh_values_of(s->graph, &s->nodes);
+    s->steps = oh_alloc((size_t)s->nodes.count, sizeof *s->steps);
+    for (int at = 0; at < s->nodes.count; at++) count_waits(s, at);
+    for (int root = 0; root < s->nodes.count; root++) {
+        const step *start = &s->steps[root];
+        if (start->visited || start->waits_for || !oh_ends_with(s->nodes.items[root]->type, "Fill"))
             continue;
         s->spare.count = 0;
         for (*OH_PUSH(s->stack) = root; s->stack.count;) visit(s, s->stack.items[--s->stack.count]);
     }
-    oh_arena_free(&s->arena);
+    for (int at = 0; at < s->nodes.count; at++) oh_ancestors_free(&s->steps[at].ancestors);
+    free(s->steps);
+    oh_values_free(&s->values);
 }
 
 static void mark_shareable(sharer *s, bool share_activations) {
@@ -161,6 +177,7 @@ static void apply(sharer *s, int blob_count) {
         oh_node *node = graph->nodes.items[at];
         rename_all(s, names, node->inputs, node->input_count);
         rename_all(s, names, node->outputs, node->output_count);
+        rename_all(s, names, node->controls, node->control_count);
     }
     free(names);
 }
@@ -171,12 +188,10 @@ void oh_share_gradients(oh_graph *graph, bool share_activations) {
     mark_shareable(&s, share_activations);
     for (int gpu = 0; gpu < gpus; gpu++) share_on_gpu(&s, gpu);
     apply(&s, blob_count);
-    for (int blob = 0; blob < blob_count; blob++) {
-        free(s.blobs[blob].readers.items);
-        free(s.blobs[blob].users.items);
-    }
+    for (int blob = 0; blob < blob_count; blob++) free(s.blobs[blob].users.items);
     free(s.blobs);
-    free(s.steps.items);
+    free(s.nodes.items);
+    free(s.children.items);
     free(s.spare.items);
     free(s.stack.items);
 }

@@ -35,6 +35,7 @@ static oh_node *twin_node(replicator *r, oh_node *node, int gpu) {
     move_all(r, copy->inputs, copy->input_count, gpu);
     move_all(r, copy->outputs, copy->output_count, gpu);
     move_all(r, copy->holds, copy->hold_count, gpu);
+    move_all(r, copy->controls, copy->control_count, gpu);
     if (copy->gpu != OH_HOST) copy->gpu = gpu;
     return copy;
 }
@@ -54,8 +55,10 @@ static oh_status start(replicator *r, oh_graph *graph, int gpus, oh_error *err) 
         return oh_fail(err, OH_INVALID, "on %d GPUs the net has over %d operators; use fewer", gpus,
                        2 * OH_MAX_OPERATORS);
     OH_TRY(oh_nodes_visit(graph->nodes.items, graph->nodes.count, refuse_branch, err));
-    *r = (replicator){graph, gpus, graph->blobs.count,
-                      oh_alloc((size_t)gpus * graph->blobs.count + 1, sizeof(int))};
+    *r = (replicator){.graph = graph,
+                      .gpus = gpus,
+                      .blob_count = graph->blobs.count,
+                      .twins = oh_alloc((size_t)gpus * graph->blobs.count + 1, sizeof(int))};
     return OH_OK;
 }
 

@@ -1,5 +1,3 @@
-#include <stdlib.h>
-
 #include "harness/rewrite/rewrite.h"
 
 static bool has_flag(const oh_node *node, unsigned flag) {
@@ -91,58 +89,4 @@ bool oh_graph_trains(const oh_graph *graph) {
     for (int at = 0; at < graph->nodes.count; at++)
         if (graph->nodes.items[at]->flags & OH_NODE_BACKWARD) return true;
     return false;
-}
-
-typedef enum { UNREAD, AS_DATA, AS_WEIGHT, WRITTEN_AGAIN } fill_use;
-
-static bool is_source_fill(const oh_node *node) {
-    return oh_ends_with(node->type, "Fill") && !node->input_count && node->output_count == 1 &&
-           node->outputs[0] != OH_NO_BLOB;
-}
-
-static fill_use use_as_input(const oh_node *node, int index) {
-    if (node->flags & OH_NODE_UPDATE) return AS_WEIGHT;
-    const bool on_data =
-        has_flag(node, OH_OP_LOSS) ||
-        oh_has_word("Accuracy LabelCrossEntropy Concat Sum RoIAlign RoIPool", node->type);
-    return index == 0 || on_data ? AS_DATA : AS_WEIGHT;
-}
-
-static bool make_feed(oh_graph *graph, const oh_node *fill) {
-    const int64_t *dims;
-    const int rank = oh_node_ints(fill, "shape", &dims);
-    if (rank < 1 || rank > OH_MAX_RANK || oh_starts_with(fill->type, "GivenTensor")) return false;
-    oh_constant value = {oh_dtype_from_caffe2(oh_node_int(fill, "dtype", 1)), {.rank = rank}};
-    if (oh_equal(fill->type, "UniformIntFill")) value.dtype = OH_I32;
-    for (int axis = 0; axis < rank; axis++)
-        if ((value.shape.dim[axis] = dims[axis]) < 0 || value.dtype == OH_UNSET) return false;
-    oh_feed *feed = oh_graph_add_feed(graph, fill->outputs[0]);
-    feed->value = value;
-    feed->gpu = fill->gpu;
-    return true;
-}
-
-void oh_hoist_fills(oh_graph *graph) {
-    fill_use *uses = oh_alloc((size_t)graph->blobs.count + 1, sizeof *uses);
-    for (int at = 0; at < graph->nodes.count; at++) {
-        const oh_node *node = graph->nodes.items[at];
-        for (int i = 0; i < node->input_count; i++)
-            if (node->inputs[i] != OH_NO_BLOB && uses[node->inputs[i]] == UNREAD)
-                uses[node->inputs[i]] = use_as_input(node, i);
-    }
-    int kept = 0;
-    for (int at = 0; at < graph->nodes.count; at++) {
-        oh_node *node = graph->nodes.items[at];
-        const bool fill = is_source_fill(node) && !(node->flags & OH_NODE_BACKWARD) &&
-                          !graph->blobs.items[node->outputs[0]].persistent;
-        const fill_use use = fill ? uses[node->outputs[0]] : WRITTEN_AGAIN;
-        if (use == AS_WEIGHT)
-            *OH_PUSH(graph->init) = node;
-        else if (use != AS_DATA || !make_feed(graph, node))
-            graph->nodes.items[kept++] = node;
-        for (int i = 0; i < node->output_count; i++)
-            if (node->outputs[i] != OH_NO_BLOB) uses[node->outputs[i]] = WRITTEN_AGAIN;
-    }
-    graph->nodes.count = kept;
-    free(uses);
 }

@@ -1,6 +1,7 @@
 /* The optimizer's step. The rates only keep a real run's stand-in training stable. */
 #include <stdlib.h>
 
+#include "harness/graph/edit.h"
 #include "harness/rewrite/rewrite.h"
 
 #define RATE 0.001f
@@ -122,12 +123,14 @@ static void prepend_zero_grad(updater *u, const oh_trained_list *trained) {
     node->flags = OH_NODE_CYCLE_START;
     if (oh_runtimes[u->rules.runtime].zero_grad_frees && !u->rules.keeps_gradients)
         oh_node_setf(graph, node, "set_to_none=1");
-    memmove(graph->nodes.items + 1, graph->nodes.items, (graph->nodes.count - 1) * sizeof node);
-    graph->nodes.items[0] = node;
+    oh_edit edit = {.list = &graph->nodes};
+    oh_edit_remove(&edit, graph->nodes.count - 1);
+    oh_edit_insert_before(&edit, 0, node);
+    oh_edit_apply(&edit);
 }
 
 void oh_add_update(oh_graph *graph, const oh_trained_list *trained, oh_update_rules rules) {
-    updater u = {graph, rules, oh_written_by_init(graph)};
+    updater u = {.graph = graph, .rules = rules, .written = oh_written_by_init(graph)};
     oh_blob_ids temporaries = {0};
     const bool torch = oh_runtimes[rules.runtime].is_eager;
     if (rules.optimizer == OH_ADAM) {

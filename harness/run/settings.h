@@ -24,6 +24,8 @@ typedef struct {
 
     bool details;    /* record rows, blobs and losses; a search's trials need none */
     bool for_checks; /* no TF32, and even what planning has worked out runs on the device */
+    void (*watch)(const oh_call *planned, void *context); /* sees each plan of a net; may be NULL */
+    void *watch_context;
 } oh_settings;
 
 /* Caffe2's defaults, simulated without a limit. */

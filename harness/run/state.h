@@ -1,8 +1,8 @@
 /* The runner's insides, for the files of this folder. */
 #pragma once
 
+#include "harness/graph/liveness.h"
 #include "harness/memory/ledger.h"
-#include "harness/run/liveness.h"
 #include "harness/run/runner.h"
 
 /* A blob's current value. */

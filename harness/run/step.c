@@ -75,7 +75,8 @@ static oh_status plan(oh_runner *r, const oh_node *node, oh_frame *frame, bool a
         .in_count = node->input_count,
         .out_count = node->output_count,
         .given = frame->given,
-        .seed = oh_random_bits(oh_random_bits(r->settings->seed, node->id), r->iteration),
+        .seed = oh_random_bits(oh_random_bits(r->settings->seed, oh_node_seed(r->graph, node)),
+                               r->iteration),
         .err = r->err,
         .arena = &r->call_arena,
         .out_plan = frame->out_plan,
@@ -140,6 +141,7 @@ oh_status oh_step(oh_runner *r, const oh_node *node) {
     if (node->op && !node->op->plan) return oh_step_branch(r, node);
     OH_TRY(plan(r, node, &r->planned, false));
     oh_call *planned = &r->planned.call, *actual = planned;
+    if (r->settings->watch) r->settings->watch(planned, r->settings->watch_context);
     if (any_input_shrank(r, node)) {
         OH_TRY(plan(r, node, &r->actual, true));
         actual = &r->actual.call;

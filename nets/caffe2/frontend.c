@@ -1,6 +1,5 @@
 /* A NetDef, with its init net and, if it is Detectron's, its config. */
-#include <stdlib.h>
-
+#include "harness/graph/values.h"
 #include "nets/caffe2/caffe2.h"
 #include "nets/detectron/adopt.h"
 #include "nets/detectron/detectron.h"
@@ -43,17 +42,16 @@ static bool only_fills(const oh_nodes *nodes) {
 }
 
 /* A net that fills its own weights needs no init net, whatever lies beside it. */
-static bool fills_its_weights(const oh_graph *graph) {
-    bool *written = oh_alloc((size_t)graph->blobs.count + 1, sizeof *written), all = true;
-    for (int at = 0; at < graph->nodes.count; at++) {
-        const oh_node *node = graph->nodes.items[at];
-        for (int i = 0; i < node->input_count; i++)
-            all &= node->inputs[i] == OH_NO_BLOB || written[node->inputs[i]];
-        for (int i = 0; i < node->output_count; i++)
-            if (node->outputs[i] != OH_NO_BLOB) written[node->outputs[i]] = true;
-    }
-    free(written);
-    return all || graph->init.count || graph->feeds.count;
+static bool fills_its_weights(const oh_job *job) {
+    const oh_graph *graph = job->graph;
+    if (job->extras.init_is_outline) return false;
+    if (graph->init.count || graph->feeds.count) return true;
+    oh_values values = oh_values_of(graph, &graph->nodes);
+    bool all = true;
+    for (int blob = 0; blob < graph->blobs.count; blob++)
+        all &= !oh_blob_comes_from_outside(&values, blob);
+    oh_values_free(&values);
+    return all;
 }
 
 static const char *find_init(oh_job *job) {
@@ -68,7 +66,7 @@ static const char *find_init(oh_job *job) {
 static oh_status read_companions(oh_job *job, oh_error *err) {
     const oh_request *typed = job->source.request;
     const char *init = typed->operands.count > 1 ? typed->operands.items[1] : NULL;
-    if (!init && !fills_its_weights(job->graph) && (init = find_init(job)))
+    if (!init && !fills_its_weights(job) && (init = find_init(job)))
         oh_notes_add(&job->source.used, "%s", init);
     if (init) OH_TRY(read_file(job, init, AS_INIT, err));
     if (init && only_fills(&job->graph->nodes) && !only_fills(&job->graph->init))

@@ -3,6 +3,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "harness/graph/edit.h"
+#include "harness/graph/values.h"
 #include "nets/detectron/net_facts.h"
 #include "nets/detectron/operators/blob_names.h"
 
@@ -37,39 +39,36 @@ typedef void fed_visitor(const oh_node *reader, int blob, void *context);
 
 /* Visits each blob that Detectron's test code would feed and that is read before it is written. */
 static void visit_test_inputs(const oh_graph *graph, fed_visitor *visit, void *context) {
-    bool *seen = oh_alloc((size_t)graph->blobs.count + 1, sizeof *seen);
-    for (int at = 0; at < graph->init.count + graph->nodes.count; at++) {
-        const bool in_init = at < graph->init.count;
-        const oh_node *node =
-            in_init ? graph->init.items[at] : graph->nodes.items[at - graph->init.count];
-        for (int i = 0; i < node->input_count && !in_init; i++) {
-            const int blob = node->inputs[i];
-            if (blob == OH_NO_BLOB || seen[blob]) continue;
-            seen[blob] = true;
-            if (is_test_input(oh_graph_name(graph, blob))) visit(node, blob, context);
-        }
-        for (int i = 0; i < node->output_count; i++)
-            if (node->outputs[i] != OH_NO_BLOB) seen[node->outputs[i]] = true;
+    oh_values init = oh_values_of(graph, &graph->init), each = oh_values_of(graph, &graph->nodes);
+    for (int blob = 0; blob < each.blob_count; blob++) {
+        const oh_use *read = oh_value_first_read(&each.items[blob]);
+        if (read && !oh_blob_first_write(&init, blob) && is_test_input(oh_graph_name(graph, blob)))
+            visit(read->node, blob, context);
     }
-    free(seen);
+    oh_values_free(&init);
+    oh_values_free(&each);
+}
+
+static bool pools_regions(const oh_node *node) {
+    return oh_has_word("RoIAlign RoIPoolF PSRoIPool", node->type);
 }
 
 static void note_pooled_regions(const oh_node *reader, int blob, void *context) {
-    if (oh_has_word("RoIAlign RoIPoolF PSRoIPool", reader->type) && blob != reader->inputs[0])
-        *(bool *)context = true;
+    if (pools_regions(reader) && blob != reader->inputs[0]) *(bool *)context = true;
 }
 
 bool oh_detectron_is_net(const oh_graph *graph) {
     if (graph->opset != OH_CAFFE2_OPSET) return false;
+    bool pools = false, pools_fed_regions = false;
     for (int at = 0; at < graph->nodes.count; at++) {
         const oh_node *node = graph->nodes.items[at];
         if (is_dequeue(node) && dequeues_detection_blobs(graph, node)) return true;
         if (oh_equal(node->type, "Python") && oh_python_class_of(node) != OH_PYTHON_UNKNOWN)
             return true;
         if (oh_starts_with(oh_node_output_name(graph, node), "gpu_0/retnet_")) return true;
+        pools |= pools_regions(node);
     }
-    bool pools_fed_regions = false;
-    visit_test_inputs(graph, note_pooled_regions, &pools_fed_regions);
+    if (pools) visit_test_inputs(graph, note_pooled_regions, &pools_fed_regions);
     return pools_fed_regions;
 }
 
@@ -101,13 +100,10 @@ static void add_to_feed_node(const oh_node *reader, int blob, void *context) {
 static void prepend_feed_nodes(oh_graph *graph) {
     feed_nodes nodes = {graph};
     visit_test_inputs(graph, add_to_feed_node, &nodes);
-    for (int i = OH_COUNT(nodes.by_gpu) - 1; i >= 0; i--) {
-        if (!nodes.by_gpu[i]) continue;
-        *OH_PUSH(graph->nodes) = NULL;
-        oh_node **items = graph->nodes.items;
-        memmove(items + 1, items, (size_t)(graph->nodes.count - 1) * sizeof *items);
-        items[0] = nodes.by_gpu[i];
-    }
+    oh_edit edit = {.list = &graph->nodes};
+    for (int i = 0; i < OH_COUNT(nodes.by_gpu); i++)
+        if (nodes.by_gpu[i]) oh_edit_insert_before(&edit, 0, nodes.by_gpu[i]);
+    oh_edit_apply(&edit);
 }
 
 static bool trains(const oh_graph *graph) {

@@ -4,20 +4,25 @@
 
 #include "harness/base/text.h"
 #include "harness/graph/args.h"
+#include "harness/graph/values.h"
 #include "nets/detectron/operators/blob_names.h"
 
 enum { LONGEST_HEAD = 256 /* operators */, LARGEST_FACT = 1 << 24 };
 
-/* The position of the node that last wrote input 0 of the node at `reader`; or -1. */
-static int source_of(const oh_graph *graph, int reader) {
-    if (reader < 0 || graph->nodes.items[reader]->input_count == 0) return -1;
-    const int blob = graph->nodes.items[reader]->inputs[0];
-    for (int at = reader - 1; at >= 0; at--) {
-        const oh_node *node = graph->nodes.items[at];
-        for (int i = 0; i < node->output_count; i++)
-            if (node->outputs[i] == blob) return at;
-    }
-    return -1;
+typedef struct {
+    const oh_graph *graph;
+    oh_values values;
+} net_view;
+
+/* The position of the node that wrote that input of the node at `reader`; or -1. */
+static int writer_of(const net_view *net, int reader, int input) {
+    if (reader < 0 || input >= net->graph->nodes.items[reader]->input_count) return -1;
+    const int value = oh_value_read(&net->values, reader, input);
+    return value == OH_NO_VALUE ? -1 : net->values.items[value].position;
+}
+
+static int source_of(const net_view *net, int reader) {
+    return writer_of(net, reader, 0);
 }
 
 static int64_t plausible(int64_t value) {
@@ -36,19 +41,19 @@ static int64_t weight_dimension(const oh_graph *graph, int blob, int axis) {
 }
 
 /* The nearest Conv, ConvTranspose or FC that leads to input 0 of the node at `reader`. */
-static const oh_node *layer_before(const oh_graph *graph, int reader) {
-    int at = source_of(graph, reader);
-    for (int steps = 0; at >= 0 && steps < LONGEST_HEAD; steps++, at = source_of(graph, at)) {
-        const oh_node *node = graph->nodes.items[at];
+static const oh_node *layer_before(const net_view *net, int reader) {
+    int at = source_of(net, reader);
+    for (int steps = 0; at >= 0 && steps < LONGEST_HEAD; steps++, at = source_of(net, at)) {
+        const oh_node *node = net->graph->nodes.items[at];
         if (oh_has_word("Conv ConvTranspose FC", node->type) && node->input_count >= 2) return node;
     }
     return NULL;
 }
 
-static int64_t channels_before(const oh_graph *graph, int reader) {
-    const oh_node *layer = layer_before(graph, reader);
+static int64_t channels_before(const net_view *net, int reader) {
+    const oh_node *layer = layer_before(net, reader);
     if (!layer) return 0;
-    return weight_dimension(graph, layer->inputs[1], oh_equal(layer->type, "ConvTranspose"));
+    return weight_dimension(net->graph, layer->inputs[1], oh_equal(layer->type, "ConvTranspose"));
 }
 
 /* "kernel" or the first of "kernels", and so on. */
@@ -80,12 +85,12 @@ static int64_t side_after(const oh_node *node, int64_t side) {
 }
 
 /* The side of the map that the node at `reader` reads, followed from the head's RoI pooling. */
-static int64_t side_before(const oh_graph *graph, int reader) {
+static int64_t side_before(const net_view *net, int reader) {
     const oh_node *head[LONGEST_HEAD];
     int length = 0;
-    for (int at = source_of(graph, reader); at >= 0 && length < LONGEST_HEAD;
-         at = source_of(graph, at)) {
-        const oh_node *node = graph->nodes.items[at];
+    for (int at = source_of(net, reader); at >= 0 && length < LONGEST_HEAD;
+         at = source_of(net, at)) {
+        const oh_node *node = net->graph->nodes.items[at];
         if (!oh_has_word("RoIAlign RoIPoolF RoIPool", node->type)) {
             head[length++] = node;
             continue;
@@ -97,13 +102,13 @@ static int64_t side_before(const oh_graph *graph, int reader) {
     return 0;
 }
 
-static void read_mask_loss(const oh_graph *graph, int loss, oh_net_facts *facts) {
-    const oh_node *layer = layer_before(graph, loss);
+static void read_mask_loss(const net_view *net, int loss, oh_net_facts *facts) {
+    const oh_node *layer = layer_before(net, loss);
     if (!layer) return;
-    const int64_t channels = channels_before(graph, loss);
+    const int64_t channels = channels_before(net, loss);
     if (!oh_equal(layer->type, "FC")) {
         facts->mask_classes = channels;
-        facts->mask_resolution = side_before(graph, loss);
+        facts->mask_resolution = side_before(net, loss);
         return;
     }
     /* MRCNN.USE_FC_OUTPUT: the layer has classes x resolution^2 outputs, or resolution^2. */
@@ -116,21 +121,21 @@ static void read_mask_loss(const oh_graph *graph, int loss, oh_net_facts *facts)
     }
 }
 
-static void read_keypoint_loss(const oh_graph *graph, int loss, oh_net_facts *facts) {
-    facts->keypoints = channels_before(graph, loss);
-    const int reshape = source_of(graph, loss);
+static void read_keypoint_loss(const net_view *net, int loss, oh_net_facts *facts) {
+    facts->keypoints = channels_before(net, loss);
+    const int reshape = source_of(net, loss);
     const int64_t *dims;
-    if (reshape >= 0 && oh_node_ints(graph->nodes.items[reshape], "shape", &dims) == 2)
+    if (reshape >= 0 && oh_node_ints(net->graph->nodes.items[reshape], "shape", &dims) == 2)
         facts->heatmap_size = llround(sqrt((double)plausible(dims[1])));
 }
 
-static void read_focal_loss(const oh_graph *graph, int loss, oh_net_facts *facts) {
-    const oh_node *node = graph->nodes.items[loss];
+static void read_focal_loss(const net_view *net, int loss, oh_net_facts *facts) {
+    const oh_node *node = net->graph->nodes.items[loss];
     const int64_t scores = plausible(oh_node_int(node, "num_classes", 0));
     if (!scores) return;
     /* Only the softmax form has a score for the background. */
     facts->classes = plausible(scores + oh_equal(node->type, "SigmoidFocalLoss"));
-    facts->anchors = channels_before(graph, loss) / scores;
+    facts->anchors = channels_before(net, loss) / scores;
 }
 
 /* With FPN the RPN's class loss is its box loss's scale over the number of anchors sampled. */
@@ -151,34 +156,30 @@ static void read_rpn_loss_scales(const oh_graph *graph, int narrow, oh_net_facts
 }
 
 /* SpatialNarrowAs(labels, logits) cuts the labels to the logits, which come from a Conv. */
-static void read_rpn_labels(const oh_graph *graph, int narrow, oh_net_facts *facts) {
-    const int logits = graph->nodes.items[narrow]->inputs[1];
-    for (int at = narrow - 1; at >= 0; at--) {
-        const oh_node *node = graph->nodes.items[at];
-        if (node->output_count == 0 || node->outputs[0] != logits) continue;
-        if (oh_equal(node->type, "Conv") && node->input_count >= 2)
-            facts->anchors = weight_dimension(graph, node->inputs[1], 0);
-        break;
-    }
-    read_rpn_loss_scales(graph, narrow, facts);
+static void read_rpn_labels(const net_view *net, int narrow, oh_net_facts *facts) {
+    const int at = writer_of(net, narrow, 1);
+    const oh_node *node = at < 0 ? NULL : net->graph->nodes.items[at];
+    if (node && oh_equal(node->type, "Conv") && node->input_count >= 2)
+        facts->anchors = weight_dimension(net->graph, node->inputs[1], 0);
+    read_rpn_loss_scales(net->graph, narrow, facts);
 }
 
 /* Each role is read at its first use only, which keeps this linear in the size of the net. */
-static void read_consumer(const oh_graph *graph, int at, uint32_t *roles_read,
-                          oh_net_facts *facts) {
-    const oh_node *node = graph->nodes.items[at];
+static void read_consumer(const net_view *net, int at, uint32_t *roles_read, oh_net_facts *facts) {
+    const oh_node *node = net->graph->nodes.items[at];
     const bool narrows = oh_equal(node->type, "SpatialNarrowAs");
     if (node->input_count < 2 || !(narrows || oh_ends_with(node->type, "Loss"))) return;
-    const oh_blob_role role = oh_blob_meaning_of(oh_graph_name(graph, node->inputs[!narrows])).role;
+    const oh_blob_role role =
+        oh_blob_meaning_of(oh_graph_name(net->graph, node->inputs[!narrows])).role;
     if (*roles_read & 1u << role) return;
     *roles_read |= 1u << role;
     switch (role) {
-    case OH_ROLE_LABELS: facts->classes = channels_before(graph, at); break;
-    case OH_ROLE_BOX_TARGETS: facts->box_classes = channels_before(graph, at) / 4; break;
-    case OH_ROLE_MASKS: read_mask_loss(graph, at, facts); break;
-    case OH_ROLE_KEYPOINT_LOCATIONS: read_keypoint_loss(graph, at, facts); break;
-    case OH_ROLE_RETINA_LABELS: read_focal_loss(graph, at, facts); break;
-    case OH_ROLE_RPN_LABELS: read_rpn_labels(graph, at, facts); break;
+    case OH_ROLE_LABELS: facts->classes = channels_before(net, at); break;
+    case OH_ROLE_BOX_TARGETS: facts->box_classes = channels_before(net, at) / 4; break;
+    case OH_ROLE_MASKS: read_mask_loss(net, at, facts); break;
+    case OH_ROLE_KEYPOINT_LOCATIONS: read_keypoint_loss(net, at, facts); break;
+    case OH_ROLE_RETINA_LABELS: read_focal_loss(net, at, facts); break;
+    case OH_ROLE_RPN_LABELS: read_rpn_labels(net, at, facts); break;
     default: break;
     }
 }
@@ -197,7 +198,9 @@ static void read_position_sensitive_head(const oh_graph *graph, oh_net_facts *fa
 oh_net_facts oh_net_facts_of(const oh_graph *graph) {
     oh_net_facts facts = {0};
     uint32_t roles_read = 0;
-    for (int at = 0; at < graph->nodes.count; at++) read_consumer(graph, at, &roles_read, &facts);
+    net_view net = {graph, oh_values_of(graph, &graph->nodes)};
+    for (int at = 0; at < graph->nodes.count; at++) read_consumer(&net, at, &roles_read, &facts);
+    oh_values_free(&net.values);
     read_position_sensitive_head(graph, &facts);
     for (int i = 0; i < graph->blobs.count; i++) {
         const char *name = oh_name_without_gpu(graph->blobs.items[i].name);

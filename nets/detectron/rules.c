@@ -1,14 +1,15 @@
+#include "harness/graph/edit.h"
 #include "nets/detectron/adopt.h"
 #include "nets/detectron/detectron.h"
 
 /* Inference holds no momentum, though its user has only the training run's init net. */
 static void drop_momentum(oh_graph *graph) {
-    int kept = 0;
+    oh_edit edit = {.list = &graph->init};
     for (int at = 0; at < graph->init.count; at++)
-        if (!oh_ends_with(oh_node_output_name(graph, graph->init.items[at]), "_momentum") &&
-            graph->init.items[at]->gpu <= 0)
-            graph->init.items[kept++] = graph->init.items[at];
-    graph->init.count = kept;
+        if (oh_ends_with(oh_node_output_name(graph, graph->init.items[at]), "_momentum") ||
+            graph->init.items[at]->gpu > 0)
+            oh_edit_remove(&edit, at);
+    oh_edit_apply(&edit);
 }
 
 static oh_status adopt(oh_job *job, oh_error *err) {

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "harness/graph/edit.h"
+#include "harness/graph/values.h"
 #include "harness/op/element.h"
 
 struct oh_blob_links {
@@ -23,24 +25,25 @@ static void count_reads(oh_matcher *m, const int *blobs, int count, int change) 
     }
 }
 
-static oh_status link_reads(oh_node *node, void *matcher) {
-    count_reads(matcher, node->inputs, node->input_count, 1);
-    for (int i = 0; i < node->arg_count; i++)
-        if (node->args[i].type == OH_ARG_NET)
-            count_reads(matcher, node->args[i].net->outputs, node->args[i].net->output_count, 1);
-    return OH_OK;
+/* The counts of readers then follow each rewrite. */
+static void link_value(oh_matcher *m, const oh_value *value) {
+    for (int i = 0; i < value->use_count; i++)
+        if (value->uses[i].kind == OH_USE_INPUT || value->uses[i].kind == OH_USE_RESULT)
+            count_reads(m, &value->blob, 1, 1);
+    oh_node *writer = value->writer;
+    if (writer && writer->op && !value->in_subnet && writer->outputs[0] == value->blob)
+        m->links[value->blob].writer = writer;
 }
 
 oh_matcher oh_matcher_new(oh_graph *graph, const oh_blob_state *shapes) {
-    oh_matcher m = {graph, shapes, graph->blobs.count,
-                    oh_alloc((size_t)graph->blobs.count + 1, sizeof *m.links)};
-    oh_nodes_visit(graph->nodes.items, graph->nodes.count, link_reads, &m);
+    oh_matcher m = {.graph = graph,
+                    .shapes = shapes,
+                    .blob_count = graph->blobs.count,
+                    .links = oh_alloc((size_t)graph->blobs.count, sizeof *m.links)};
+    oh_values values = oh_values_of(graph, &graph->nodes);
+    for (int v = 0; v < values.count; v++) link_value(&m, &values.items[v]);
+    oh_values_free(&values);
     count_reads(&m, graph->outputs.items, graph->outputs.count, 1);
-    for (int at = 0; at < graph->nodes.count; at++) {
-        oh_node *node = graph->nodes.items[at];
-        if (node->op && node->output_count && node->outputs[0] != OH_NO_BLOB)
-            m.links[node->outputs[0]].writer = node;
-    }
     for (int i = 0; i < graph->feeds.count; i++)
         m.links[graph->feeds.items[i].blob].feed = &graph->feeds.items[i];
     return m;
@@ -57,17 +60,14 @@ static bool is_orphan(const oh_matcher *m, const oh_node *node) {
 }
 
 void oh_matcher_finish(oh_matcher *m) {
-    oh_nodes *nodes = &m->graph->nodes;
-    int first_kept = nodes->count;
-    for (int at = nodes->count - 1; at >= 0; at--) {
-        oh_node *node = nodes->items[at];
-        if (is_orphan(m, node))
-            count_reads(m, node->inputs, node->input_count, -1);
-        else
-            nodes->items[--first_kept] = node;
+    oh_edit edit = {.list = &m->graph->nodes};
+    for (int at = edit.list->count - 1; at >= 0; at--) {
+        const oh_node *node = edit.list->items[at];
+        if (!is_orphan(m, node)) continue;
+        count_reads(m, node->inputs, node->input_count, -1);
+        oh_edit_remove(&edit, at);
     }
-    nodes->count -= first_kept;
-    memmove(nodes->items, nodes->items + first_kept, nodes->count * sizeof *nodes->items);
+    oh_edit_apply(&edit);
     free(m->links);
 }
 

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <stdlib.h>
 
+#include "harness/graph/values.h"
 #include "nets/onnx/torch.h"
 
 enum { DEEPEST = 32, MOST_HOLDS = 64, FARTHEST_LOOK = 1024 /* nodes */ };
@@ -11,7 +12,7 @@ typedef struct {
     oh_graph *graph;
     const oh_blob_state *shapes;
     int shape_count;
-    int *written_at;            /* for each blob: its writer's position, from 1; 0: none */
+    oh_values values;
     bool *read_later;           /* for each blob */
     oh_node *last[DEEPEST + 1]; /* of each module round the current node; the model is 0 */
 } walk;
@@ -55,7 +56,7 @@ static bool gives_same_shape(const walk *w, const oh_node *node, int blob) {
 
 static void note_read(walk *w, int reader, int blob) {
     oh_node *node = w->graph->nodes.items[reader];
-    const int writer = w->written_at[blob] - 1;
+    const int writer = w->values.items[w->values.last[blob]].position;
     if (writer < 0 || w->graph->nodes.items[writer]->name[0] != '/') return;
     const int depth = shared_depth(node->name, w->graph->nodes.items[writer]->name);
     /* A caller keeps a module's arguments until it returns. */
@@ -70,14 +71,11 @@ static void note_read(walk *w, int reader, int blob) {
 }
 
 void oh_torch_hold_variables(oh_graph *graph, const oh_blob_state *shapes, int shape_count) {
-    const size_t blobs = (size_t)graph->blobs.count + 1;
-    walk w = {graph, shapes, shape_count, oh_alloc(blobs, sizeof(int)),
-              oh_alloc(blobs, sizeof(bool))};
-    for (int at = 0; at < graph->nodes.count; at++) {
-        const oh_node *node = graph->nodes.items[at];
-        for (int i = 0; i < node->output_count; i++)
-            if (node->outputs[i] != OH_NO_BLOB) w.written_at[node->outputs[i]] = at + 1;
-    }
+    walk w = {.graph = graph,
+              .shapes = shapes,
+              .shape_count = shape_count,
+              .values = oh_values_of(graph, &graph->nodes),
+              .read_later = oh_alloc((size_t)graph->blobs.count, sizeof(bool))};
     const char *later = "";
     for (int at = graph->nodes.count - 1; at >= 0; at--) {
         oh_node *node = graph->nodes.items[at];
@@ -89,6 +87,6 @@ void oh_torch_hold_variables(oh_graph *graph, const oh_blob_state *shapes, int s
         for (int i = 0; i < node->input_count; i++)
             if (node->inputs[i] != OH_NO_BLOB) note_read(&w, at, node->inputs[i]);
     }
-    free(w.written_at);
+    oh_values_free(&w.values);
     free(w.read_later);
 }

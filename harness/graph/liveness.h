@@ -1,11 +1,11 @@
 /* Where each value is read for the last time. */
 #pragma once
 
-#include "harness/op/op.h"
+#include "harness/graph/graph.h"
 
 /* Zeroed: nothing ever dies. */
 typedef struct {
-    oh_blob_ids dying; /* those of operator i are from first[i + 1] up to first[i] */
+    oh_blob_ids dying; /* those of operator i are from first[i] up to first[i + 1] */
     int *first;
     oh_blob_ids results; /* the net's outputs that a new iteration writes again */
 } oh_liveness;
@@ -16,6 +16,3 @@ oh_liveness oh_liveness_of(const oh_graph *graph, bool keep_unread);
 void oh_liveness_free(oh_liveness *liveness);
 /* The blobs that die at operator `op`. */
 int oh_liveness_at(const oh_liveness *liveness, int op, const int **blobs);
-
-/* Whether the node needs the values of that input, and not only its shape. */
-bool oh_reads_values(const oh_node *node, int input);
