@@ -48,6 +48,10 @@ int oh_notes_missing(const char *call, int status) {
     return status;
 }
 
+void oh_vgpu_add_note(oh_vgpu_note_kind kind, const char *text) {
+    if ((unsigned)kind < KINDS) add(kind, text);
+}
+
 const char *oh_vgpu_note(oh_vgpu_note_kind kind, int index) {
     pthread_mutex_lock(&lock);
     const bool exists = (unsigned)kind < KINDS && index >= 0 && index < counts[kind];

@@ -47,6 +47,7 @@ typedef enum {
 
 /* The notes of one kind so far, each once, in order. NULL after the last. */
 const char *oh_vgpu_note(oh_vgpu_note_kind kind, int index);
+void oh_vgpu_add_note(oh_vgpu_note_kind kind, const char *text);
 
 /* Device addresses are host memory that can be read and written, and is resident only once it has
  * been. Copies and fills up to this size, 4 MiB at first, are real; larger ones give zeros. */

@@ -1,4 +1,5 @@
-/* NCCL, with no peers: every other rank is taken to hold what this one holds. */
+/* NCCL, with no peers: every other rank is taken to hold what this one holds. Only they could say
+ * how a communicator splits, so python/ophunt/distributed.py keeps PyTorch from asking. */
 #include <stdlib.h>
 #include <string.h>
 
