@@ -35,12 +35,12 @@ add_custom_command(TARGET oh_vgpu POST_BUILD
 install(FILES ${vgpu_folder}/libcuda.so DESTINATION ${CMAKE_INSTALL_LIBDIR}/ophunt/vgpu)
 
 # Some libraries are opened by name, which passes a preloaded one by. An empty library of that name
-# and version is found first, and leads to ours.
+# and version is found first, and leads to ours. cuSOLVER cannot load without the real cuBLAS.
 vgpu_generate(vgpu_empty.c "typedef int nothing;\n")
 vgpu_library(oh_vgpu_preload libophunt-vgpu.so ${vgpu_generated}/vgpu_empty.c)
 target_link_libraries(oh_vgpu_preload PRIVATE oh_vgpu)
 foreach(file libnvidia-ml.so.1 libcublas.so.12 libcublas.so.13 libcublasLt.so.12 libcublasLt.so.13
-        libnvrtc.so.12 libnvrtc.so.13)
+        libcusolver.so.11 libcusolver.so.12)
   string(MAKE_C_IDENTIFIER oh_vgpu_${file} target)
   vgpu_library(${target} ${file} ${vgpu_generated}/vgpu_empty.c)
   target_link_options(${target} PRIVATE LINKER:--default-symver)

@@ -15,7 +15,7 @@ import textwrap
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-HEADERS = "cuda cuda_runtime_api cublas_v2 cublasLt cudnn cufftXt cusolverDn cusparse nccl nvrtc"
+HEADERS = "cuda cuda_runtime_api cublas_v2 cublasLt cudnn cufftXt cusolverDn cusparse nccl"
 INCLUDES = "".join(f"#include <{name}.h>\n" for name in HEADERS.split())
 # These libraries are really loaded, and their calls work unless they need a device or our handles.
 PARTLY_REAL = re.compile("cudnn|cusparse|nccl(GetVersion|GetErrorString)")
@@ -38,7 +38,7 @@ def prototypes(source: str, options: list[str]) -> dict[str, list[str]]:
     return {
         name: re.sub(r"\(\*\w*\) \(.*?\)", "*", parameters).split(", ")
         for name, parameters in found
-        if re.match("(__)?cu(?!serid)|nccl|nvrtc", name)
+        if re.match("(__)?cu(?!serid)|nccl", name)
     }
 
 
@@ -58,6 +58,8 @@ def main() -> None:
         for name, parameters in prototypes(INCLUDES, include_options(python)).items()
         if not PARTLY_REAL.match(name) or OUR_HANDLES.search(" ".join(parameters))
     }
+    # The driver keeps each call's first version, which its header hides, and cuDNN looks some up.
+    declared |= {re.sub(r"_v\d$", "", name) for name in declared if re.match("cu[A-Z]", name)}
     names = " ".join(sorted(declared - our_prototypes().keys()))
     title = "# Calls that fail by name. scripts/vgpu_api.py writes this file."
     (ROOT / "vgpu/missing.txt").write_text(f"{title}\n{textwrap.fill(names, 100)}\n")

@@ -16,7 +16,6 @@ static const struct {
     {"cusolver", CUSOLVER_STATUS_NOT_SUPPORTED},
     {"cusparse", CUSPARSE_STATUS_NOT_SUPPORTED},
     {"nccl", ncclInvalidUsage},
-    {"nvrtc", NVRTC_ERROR_INTERNAL_ERROR},
 };
 
 __attribute__((noinline)) static int refuse(const char *call) {

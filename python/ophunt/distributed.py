@@ -8,6 +8,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import os
+import re
 import sys
 from collections.abc import Iterator
 from typing import Any
@@ -43,7 +44,7 @@ def install() -> None:
     when_imported("torch.distributed.distributed_c10d", _make_groups_alone)
     when_imported("torch.distributed.launcher.api", _launch_one_rank)
     when_imported("torch.multiprocessing.spawn", _spawn_one_rank)
-    when_imported("accelerate.commands.launch", _show_accelerate_its_devices)
+    when_imported("accelerate.commands", _show_accelerate_its_devices)
     when_imported("transformers.modeling_utils", _notice_device_maps)
 
 
@@ -115,9 +116,11 @@ def _make_groups_alone(c10d: Any) -> None:
         if size > 1:
             _count_world(size)
             backend = c10d.Backend(_without_gloo(str(backend)))
+        group, store = make_group(size, rank, members, backend, *rest, **options)
+        if isinstance(group, c10d.ProcessGroup):
             # A group that is bound to a device is split by asking all its ranks.
-            options["device_id"] = None
-        return make_group(size, rank, members, backend, *rest, **options)
+            group.bound_device_id = None
+        return group, store
 
     c10d._new_process_group_helper = make_group_alone
     c10d.monitored_barrier = sys.modules["torch.distributed"].monitored_barrier = _pass_barrier
@@ -187,15 +190,11 @@ class _FirstOf:
         return self.function(*arguments)
 
 
-def _show_accelerate_its_devices(launch: Any) -> None:
+def _show_accelerate_its_devices(_: Any) -> None:
     """It starts one process, whatever --num_processes says, unless it sees several GPUs."""
-    validate = launch._validate_launch_command
-
-    def validate_with_devices(options: Any) -> Any:
-        _provide_devices(options.num_processes or 1)
-        return validate(options)
-
-    launch._validate_launch_command = validate_with_devices
+    given = re.search(r"--num[-_]processes[ =](\d+)", " ".join(sys.argv))
+    if given:
+        _provide_devices(int(given[1]))
 
 
 def _notice_device_maps(modeling: Any) -> None:
