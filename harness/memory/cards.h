@@ -6,9 +6,10 @@
 typedef struct {
     const char *name;
     const char *keys; /* what people type, in lower case and without punctuation */
-    int compute_capability;
+    int compute_capability, sms;
     int64_t total_mib;  /* as nvidia-smi shows it */
     int64_t usable_mib; /* read it through oh_card_capacity */
+    bool is_part; /* of a laptop, a system or a larger card: never offered as the smallest card */
 } oh_card;
 
 /* From the smallest to the largest. */

@@ -48,6 +48,10 @@ def install() -> None:
     when_imported("transformers.modeling_utils", _notice_device_maps)
 
 
+def _module(name: str) -> Any:
+    return sys.modules[name]
+
+
 def _asked_ranks() -> int:
     return int(os.environ.get(_RANKS) or 1)
 
@@ -95,7 +99,7 @@ def _store_of_our_own(url: str, **_: Any) -> Iterator[tuple[Any, int, int]]:
     if rank:
         print(f"ophunt: rank {rank} ends here; rank 0 stands for all", file=sys.stderr, flush=True)
         os._exit(0)
-    yield sys.modules["torch.distributed"].HashStore(), rank, world
+    yield _module("torch.distributed").HashStore(), rank, world
 
 
 def _without_gloo(backend: str) -> str:
@@ -123,7 +127,7 @@ def _make_groups_alone(c10d: Any) -> None:
         return group, store
 
     c10d._new_process_group_helper = make_group_alone
-    c10d.monitored_barrier = sys.modules["torch.distributed"].monitored_barrier = _pass_barrier
+    c10d.monitored_barrier = _module("torch.distributed").monitored_barrier = _pass_barrier
 
 
 def _pass_barrier(*_: Any, **__: Any) -> None:
@@ -171,7 +175,7 @@ def _spawn_one_rank(spawn: Any) -> None:
         _provide_devices(nprocs)
         return start_processes(_FirstOf(fn, nprocs), args, min(nprocs, 1), *rest, **options)
 
-    spawn.start_processes = sys.modules["torch.multiprocessing"].start_processes = start_first
+    spawn.start_processes = _module("torch.multiprocessing").start_processes = start_first
 
 
 class _FirstOf:
