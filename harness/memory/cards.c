@@ -9,8 +9,13 @@ enum { UNSEEN = 0, UNSEEN_WITH_ECC = -1, LONGEST_KEY = 64, SHORTEST_START = 4 };
 #define DIGITS "0123456789"
 
 #define ROW(title, typed, capability, count, total, usable, part)                                  \
-    {.name = title, .keys = typed, .compute_capability = capability, .sms = count,                 \
-     .total_mib = total, .usable_mib = usable, .is_part = part},
+    {.name = title,                                                                                \
+     .keys = typed,                                                                                \
+     .compute_capability = capability,                                                             \
+     .sms = count,                                                                                 \
+     .total_mib = total,                                                                           \
+     .usable_mib = usable,                                                                         \
+     .is_part = part},
 #define CARD(...) ROW(__VA_ARGS__, false)
 #define PART(...) ROW(__VA_ARGS__, true)
 
@@ -28,14 +33,10 @@ static const struct {
     int64_t reserve_mib, reserve_per_mille;
 } generations[] = {
     /* On an H200, PyTorch 2.11 took 694 to 782 MiB, as kernels loaded. */
-    {100, "Blackwell", 800, 800, 400, 5},
-    {90, "Hopper", 800, 800, 400, 5},
-    {89, "Ada", 1500, 400, 400, 5},
-    {80, "Ampere", 1500, 400, 400, 5},
-    {75, "Turing", 800, 300, 400, 5},
-    {70, "Volta", 800, 300, 0, 20},
-    {60, "Pascal", 500, 200, 0, 12},
-    {50, "Maxwell", 250, 150, 0, 12},
+    {100, "Blackwell", 800, 800, 400, 5}, {90, "Hopper", 800, 800, 400, 5},
+    {89, "Ada", 1500, 400, 400, 5},       {80, "Ampere", 1500, 400, 400, 5},
+    {75, "Turing", 800, 300, 400, 5},     {70, "Volta", 800, 300, 0, 20},
+    {60, "Pascal", 500, 200, 0, 12},      {50, "Maxwell", 250, 150, 0, 12},
     {0, "Kepler", 250, 150, 0, 12},
 };
 
@@ -65,7 +66,8 @@ int64_t oh_card_capacity(const oh_card *card) {
     const int64_t mib =
         card->total_mib - (card->usable_mib == UNSEEN_WITH_ECC ? card->total_mib / 16 : 0);
     const int i = generation_of(card->compute_capability);
-    return (mib - generations[i].reserve_mib - mib * generations[i].reserve_per_mille / 1000) * OH_MIB;
+    return (mib - generations[i].reserve_mib - mib * generations[i].reserve_per_mille / 1000) *
+           OH_MIB;
 }
 
 /* Lower-case letters and digits, without the space-separated `noise`. */
@@ -122,7 +124,7 @@ static oh_status find_by_start(const char *typed, const char *key, const oh_card
     oh_text matches = {0};
     int count = 0;
     for (const oh_card *each = oh_cards; *key && each < oh_cards + oh_card_count; each++) {
-        if (!rest_of_key(each, key)) continue;
+        if (each->is_part || !rest_of_key(each, key)) continue;
         oh_text_printf(&matches, "%s%.*s (%s)", count++ ? ", " : "", (int)strcspn(each->keys, " "),
                        each->keys, each->name);
         *card = each;

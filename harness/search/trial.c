@@ -87,6 +87,7 @@ oh_status oh_smallest_card(oh_source *source, const oh_target *target, const oh_
         least = oh_trace_peak(known)->live;
     }
     for (*card = oh_cards; *card < oh_cards + oh_card_count; ++*card) {
+        if ((*card)->is_part) continue;
         oh_settings on_card = *settings;
         on_card.compute_capability = (*card)->compute_capability;
         const int64_t context =
