@@ -22,9 +22,18 @@ PARTLY_REAL = re.compile("cudnn|cusparse|nccl(GetVersion|GetErrorString)")
 OUR_HANDLES = re.compile(r"(Handle|Dropout\w+|RNN\w*Descriptor|(Sp|Dn)(Mat|Vec|SV|SM)Descr)_t")
 
 
+def packages_of(python: Path) -> Path:
+    return next(python.parent.parent.glob("lib/python*/site-packages"))
+
+
+def symbols(which: str, *libraries: Path) -> set[str]:
+    listing = subprocess.check_output(["nm", "-D", "--format=just-symbols", which, *libraries])
+    return {line.split("@")[0] for line in listing.decode().split()}
+
+
 def include_options(python: Path) -> list[str]:
     """The wheels lack the folder crt/, which Triton has."""
-    packages = next(python.parent.parent.glob("lib/python*/site-packages"))
+    packages = packages_of(python)
     folders = [*packages.glob("nvidia/*/include"), packages / "triton/backends/nvidia/include"]
     return [f"-I{folder}" for folder in folders]
 
@@ -49,15 +58,22 @@ def our_prototypes() -> dict[str, list[str]]:
     return found
 
 
+def calls_of(python: Path) -> set[str]:
+    # Some of NCCL's calls are declared only for C++.
+    nccl = symbols("--defined-only", packages_of(python) / "nvidia/nccl/lib/libnccl.so.2")
+    calls: dict[str, list[str]] = {name: [] for name in nccl if name.startswith("nccl")}
+    calls |= prototypes(INCLUDES, include_options(python))
+    return {
+        name
+        for name, parameters in calls.items()
+        if not PARTLY_REAL.match(name) or OUR_HANDLES.search(" ".join(parameters))
+    }
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pythons", type=Path, nargs="+")
-    declared = {
-        name
-        for python in parser.parse_args().pythons
-        for name, parameters in prototypes(INCLUDES, include_options(python)).items()
-        if not PARTLY_REAL.match(name) or OUR_HANDLES.search(" ".join(parameters))
-    }
+    declared = {name for python in parser.parse_args().pythons for name in calls_of(python)}
     # The driver keeps each call's first version, which its header hides, and cuDNN looks some up.
     declared |= {re.sub(r"_v\d$", "", name) for name in declared if re.match("cu[A-Z]", name)}
     names = " ".join(sorted(declared - our_prototypes().keys()))
