@@ -1,0 +1,279 @@
+"""Ends loops early once they have shown all that they will, so that what follows is reached."""
+
+from __future__ import annotations
+
+import weakref
+from collections import defaultdict, deque
+from dataclasses import dataclass
+from typing import Any, Callable, Hashable
+
+from ophunt import frames, gates
+from ophunt.gates import Where
+from ophunt.models import tensors_in
+from ophunt.pace import Pace
+from ophunt.recording import Ending, Loop, Trend
+from ophunt.survey import Findings, Size, Survey, size_of
+from ophunt.watch import Experience, Watch
+
+NEARLY_DONE = 2  # turns: a loop with no more left is finished
+_MOST_MILESTONES = 16
+# A loop in a library cannot be ended, only the run; so that gets longer.
+_UNSTEERED_UPDATES = 256
+_UNSTEERED_STEPS = 4096
+_UNSTEERED_PASSES = 8
+
+
+@dataclass
+class _Branch:
+    """An `if` that depends on a step's number."""
+
+    periodic: bool
+    asked_at: int = 0  # beats
+    taken: bool = False
+    forced: bool = False
+    due: bool = False
+
+
+def shown(where: Where) -> str:
+    return f"{frames.public_name(where[0])}:{where[1]}"
+
+
+class Shortener:
+    def __init__(self, pace: Pace, stop: Callable[[Ending], None]) -> None:
+        self.pace = pace
+        self.experience: dict[Hashable, Experience] = defaultdict(Experience)
+        self.milestones: dict[Where, set[int]] = defaultdict(set)
+        self.has_cut = False
+        self.has_cut_growth = False
+        self.fetching = 0  # a DataLoader is making a batch
+        self.draws = 0  # from DataLoaders
+        self.unsurveyed: weakref.WeakSet[Any] = weakref.WeakSet()  # passes over DataLoaders
+        self.passes = 0  # since a loop that can be ended took a turn
+        self._stop = stop
+        self._branches: dict[Where, _Branch] = {}
+        self._unsteered: Watch | None = None
+        self._first_cut: dict[int, Loop] = {}  # by its site
+        self._skipped_steps = 0
+        pace.after_step.append(self._watch_unsteered)
+
+    @property
+    def resting(self) -> bool:
+        return self.pace.inside or bool(self.fetching)
+
+    def steer(self, loop: gates.Turns) -> gates.Steering:
+        return _UsersLoop(self, loop)
+
+    def note_steering(self) -> None:
+        self._unsteered, self.passes = None, 0
+
+    def _watch_unsteered(self, updated: bool) -> None:
+        self._unsteered = watch = self._unsteered or Watch(self.pace, Experience())
+        long = watch.series.count >= (_UNSTEERED_UPDATES if updated else _UNSTEERED_STEPS)
+        if watch.is_ripe(None) and (long or self.passes >= _UNSTEERED_PASSES):
+            self.cut(watch, None, frames.users_line())
+            self._stop(self.ending)
+
+    @property
+    def ending(self) -> Ending:
+        return Ending.GROWING if self.has_cut_growth else Ending.SETTLED
+
+    # Branches and milestones
+
+    def asked(self, where: Where, periodic: bool) -> None:
+        if not self.resting:
+            self._branches.setdefault(where, _Branch(periodic)).asked_at = len(self.pace.beats)
+
+    def taken(self, where: Where) -> None:
+        # Before the first step there is no optimizer's state, so a periodic one must come again.
+        if (branch := self._branches.get(where)) and (self.pace.recording.steps or not branch.periodic):
+            branch.taken = True
+
+    def due(self, where: Where) -> bool:
+        branch = self._branches.get(where)
+        if not branch or not branch.due or self.resting:
+            return False
+        branch.due = False
+        return True
+
+    def force_branches(self, since: int) -> bool:
+        """Makes each `if step % N == 0` that was passed over since that beat true, once."""
+        waiting = [
+            branch
+            for branch in self._branches.values()
+            if branch.periodic and branch.asked_at >= since and not (branch.taken or branch.forced)
+        ]
+        for branch in waiting:
+            branch.forced = branch.due = True
+        return bool(waiting)
+
+    def milestone(self, where: Where, value: int) -> None:
+        if len(self.milestones[where]) < _MOST_MILESTONES:
+            self.milestones[where].add(value)
+
+    # Cuts
+
+    def steps_so_far(self) -> int:
+        """With those that were skipped."""
+        return self.pace.recording.outcome.steps + self._skipped_steps
+
+    def cut(self, watch: Watch, left: int | None, where: Where | None, steps_in_turn: int = 1) -> Loop:
+        """Notes that the loop's last `left` turns will not run."""
+        pace, recording = self.pace, self.pace.recording
+        self.has_cut = watch.experience.settled = True
+        self.has_cut_growth |= watch.grows
+        pace.end_whole_step()
+        steps_left = min((left or 0) * steps_in_turn, 2**62)
+        self._skipped_steps += steps_left
+        if watch.grows and where:
+            recording.assume(f"The loop at {shown(where)} was ended while its memory grew steadily.")
+        if not (track := pace.track):
+            return Loop()
+        loop = track.loop
+        if not loop.cut:
+            pace.judge(track)
+            loop.cut, loop.steps_left = True, steps_left
+            self._first_cut.setdefault(loop.site, loop)
+        elif watch.grows and (first := self._first_cut.get(loop.site)):
+            # An outer loop: what its inner one leaks is still there in the next turn.
+            first.steps_left = first.steps_left + steps_left if left is not None else 0
+        return loop
+
+    def warn_of_unseen(self, watch: Watch, survey: Survey, where: Where | None, seen: int, of: int | None) -> None:
+        if watch.course.trend == Trend.VARYING or survey.unequal:
+            place = f" at {shown(where)}" if where else ""
+            share = f"{seen} of its {of} turns were" if of else f"{seen} turns were"
+            self.pace.recording.warn(
+                f"Sizes vary in the loop{place}, and only {share} seen: "
+                "a later one can be larger. --iters all runs them all."
+            )
+
+    def finish(self) -> None:
+        if not self.has_cut:
+            return
+        recording = self.pace.recording
+        recording.assume(
+            "Loops were ended once their memory had settled: the turns that were skipped are taken "
+            "to be like those that ran. --iters all runs them all."
+        )
+        for where, branch in self._branches.items():
+            if branch.forced and branch.taken:
+                recording.assume(f"The periodic branch at {shown(where)} was run ahead of its turn.")
+            elif not branch.taken and not branch.forced:
+                recording.outcome.not_reached.append(recording.position(*where))
+
+
+def _size_of_item(item: Any) -> Size:
+    """A number that a loop goes over can be a length or a batch size."""
+    return Size(item, item) if type(item) is int else size_of(item)
+
+
+class _UsersLoop:
+    """Steers one run of a `for` or `while` in the user's code."""
+
+    def __init__(self, shortener: Shortener, loop: gates.Turns) -> None:
+        self._shortener = shortener
+        self._iterator, self._drawn, self._length = loop.iterator, loop.drawn, loop.length
+        self._where, self._variable_matters = loop.where, loop.variable_matters
+        self._range: range | None = getattr(loop.items, "iterable", loop.items)
+        self._turn_began = len(shortener.pace.beats)
+        self._watch: Watch | None = None
+        self._survey = Survey(_size_of_item)
+        self._can_survey = self._range is None
+        self._from_loader = False
+        self._rest: deque[Any] | None = None  # the last items, once it has been cut
+        self._steps_before = shortener.steps_so_far()
+        self._steps_in_turn = 1
+
+    def _left(self) -> int | None:
+        return None if self._length is None else max(0, self._length - self._drawn)
+
+    def _next_item(self) -> Any:
+        shortener = self._shortener
+        draws, beats = shortener.draws, len(shortener.pace.beats)
+        item = next(self._iterator)
+        self._drawn += 1
+        self._from_loader = shortener.draws != draws
+        if self._from_loader or len(shortener.pace.beats) != beats or item is None:
+            self._can_survey = False
+        if self._can_survey:
+            self._survey.note(item)
+        return item
+
+    def _is_ripe(self) -> bool:
+        shortener, pace = self._shortener, self._shortener.pace
+        if self._watch is None:
+            self._watch = Watch(pace, shortener.experience[self._where])
+            return False
+        began, self._turn_began = self._turn_began, len(pace.beats)
+        if began != self._turn_began:
+            pace.next_turn()
+            shortener.note_steering()
+            steps = shortener.steps_so_far()
+            self._steps_in_turn, self._steps_before = max(1, steps - self._steps_before), steps
+        left = self._left()
+        if not self._watch.is_ripe(left, self._can_survey):
+            return False
+        if left is not None and left <= NEARLY_DONE:
+            return False
+        # A pass over a DataLoader that feeds this loop ends by itself, after its largest batches.
+        if any(each.feeds_since(began) for each in shortener.unsurveyed):
+            return False
+        return not shortener.force_branches(began)
+
+    def _skip_ahead(self, watch: Watch, numbers: range) -> bool:
+        """Goes on at the next number that the loop treats differently, or at its last."""
+        current, last = numbers[self._drawn - 1], numbers[-1]
+        ahead = [value for value in self._shortener.milestones[self._where] if current <= value <= last]
+        if ahead and numbers.step > 0:
+            # One before it, for `step + 1 == N`.
+            target = max(self._drawn, (min(ahead) - numbers.start) // numbers.step - 1)
+        elif self._variable_matters:
+            target = (self._length or 0) - 1
+        else:
+            return False
+        if target > self._drawn:
+            self._cut(watch, target - self._drawn)
+            self._iterator, self._drawn = iter(numbers[target:]), target
+            watch.start_afresh()
+        return True
+
+    def _cut(self, watch: Watch, left: int | None, complete: bool = False) -> None:
+        self._shortener.cut(watch, left, self._where, self._steps_in_turn)
+        self._steps_before = self._shortener.steps_so_far()
+        if not complete and not self._from_loader:
+            self._shortener.warn_of_unseen(watch, self._survey, self._where, self._drawn, self._length)
+
+    def _look_ahead(self) -> Findings:
+        """Batches that are made on the GPU are not collected: that would itself take memory."""
+        pace = self._shortener.pace
+        work = pace.meter.totals().work
+        try:
+            first = next(self._iterator)
+        except StopIteration:
+            return Findings([], 0, complete=True)
+        if pace.meter.totals().work != work and any(t.is_cuda for t in tensors_in(first)):
+            return Findings([first], 1, complete=False)
+        pace.journal.rest()
+        pending = [first]
+        return self._survey.look_ahead(lambda: pending.pop() if pending else next(self._iterator))
+
+    def _shorten(self, watch: Watch) -> None:
+        if self._range is not None and not watch.grows and self._skip_ahead(watch, self._range):
+            return
+        findings = Findings([], 0, complete=False)
+        if self._can_survey and not watch.grows:
+            findings = self._look_ahead()
+        left = findings.seen if findings.complete else self._left()
+        self._drawn += findings.seen
+        self._rest = deque(findings.batches)
+        if left != len(self._rest):
+            self._cut(watch, left and left - len(self._rest), findings.complete)
+
+    def draw(self) -> Any:
+        if self._rest is None and self._is_ripe() and self._watch:
+            self._shorten(self._watch)
+        if self._rest is None:
+            return self._next_item()
+        if not self._rest:
+            raise StopIteration
+        return self._rest.popleft()
