@@ -9,13 +9,103 @@ import re
 import sys
 import threading
 from types import CodeType, FrameType, TracebackType
-from typing import Any, NoReturn
+from typing import Any, Callable, NoReturn
 
 from ophunt import frames, gates, imports, rewrite
 from ophunt.settings import Settings
 
 OLDEST_TORCH = (2, 6)
-_session: Any = None  # from the import of PyTorch
+
+
+class _Process:
+    """This process's part in the run."""
+
+    def __init__(self) -> None:
+        self.settings: Settings | None = None  # the server has none
+        self.session: Any = None  # from the import of PyTorch
+        self.at_finish: Callable[[], None] | None = None
+        self.needs_tidying = True  # else the interpreter's slow shutdown is left out
+        self.status = 0
+        self._torch: Any = None
+
+    def begin(self) -> None:
+        self.settings = settings = Settings()
+        if settings.virtual:
+            from ophunt import distributed
+
+            distributed.prepare()
+        if settings.shorten:
+            rewrite.apply_to_imports()
+        if self.session:
+            from ophunt import virtual
+
+            virtual.reconfigure(settings)
+        if self._torch:
+            self._record(settings)
+
+    def miss_torch(self) -> None:
+        if self.settings:
+            self.settings.write("no-torch", os.fsencode(sys.executable))
+
+    def meet_torch(self, torch: Any) -> None:
+        self._torch = torch
+        if not _flaw_of(torch):
+            from ophunt import session, virtual
+
+            if (settings := Settings()).virtual:
+                virtual.install(settings)
+            self.session = session.Session()
+        if self.settings:
+            self._record(self.settings)
+
+    def _record(self, settings: Settings) -> None:
+        from ophunt import ending
+        from ophunt.recording import Ending, Outcome, Recording, Versions
+
+        if flaw := _flaw_of(self._torch):
+            versions = Versions(torch=str(self._torch.__version__))
+            refusal = Recording(versions=versions, outcome=Outcome(ending=Ending[flaw]))
+            settings.write(f"{os.getpid()}.pb", refusal.encode())
+            ending.leave(2)
+        self.session.at_finish = self.at_finish
+        self.session.begin(settings)
+        report_thread_error = threading.excepthook
+
+        def on_thread_error(details: Any) -> None:
+            report_thread_error(details)
+            if ending.is_out_of_memory(details.exc_value):
+                self.fail(details.exc_value, 1)
+                ending.leave(1)
+
+        def exit_at_once(status: int) -> NoReturn:
+            self.session.finish(None, status)
+            ending.exit_at_once(status)
+
+        def at_exit() -> None:
+            self.session.finish(getattr(sys, "last_value", None), 0)
+            if not self.needs_tidying:
+                ending.leave(self.status)
+
+        threading.excepthook = on_thread_error
+        os._exit = exit_at_once
+        atexit.register(at_exit)
+
+    def fail(self, error: BaseException | None, status: int) -> None:
+        self.status = status
+        if self.session:
+            self.session.finish(error, status)
+
+
+_process = _Process()
+
+
+def _flaw_of(torch: Any) -> str:
+    """The name of an ending, or nothing."""
+    if not hasattr(torch, "__version__"):
+        raise ImportError(f"{torch.__file__} hides PyTorch: give it another name")
+    if tuple(map(int, re.findall(r"\d+", str(torch.__version__))[:2])) < OLDEST_TORCH:
+        return "OLD_TORCH"
+    return "" if torch.version.cuda else "CPU_ONLY_TORCH"
 
 
 def start() -> None:
@@ -23,73 +113,10 @@ def start() -> None:
     os.environ.setdefault("KINETO_LOG_LEVEL", "5")
     setattr(builtins, rewrite.GATES, gates)
     if "OPHUNT_SERVE" not in os.environ:
-        _prepare()
+        _process.begin()
+    imports.when_imported("torch", _process.meet_torch, on_failure=_process.miss_torch)
     if sys.gettrace() is None:
         sys.settrace(_wait_for_main)
-
-
-def _prepare() -> None:
-    settings = Settings()
-    if settings.virtual:
-        from ophunt import distributed
-
-        distributed.prepare()
-    if settings.shorten:
-        rewrite.apply_to_imports()
-    imports.when_imported(
-        "torch",
-        lambda torch: _record(torch, settings),
-        on_failure=lambda: settings.write("no-torch", os.fsencode(sys.executable)),
-    )
-
-
-def _refuse(torch: Any, settings: Settings) -> None:
-    """Ends the program if this PyTorch will not do."""
-    from ophunt import ending
-    from ophunt.recording import Ending, Outcome, Recording, Versions
-
-    version = str(getattr(torch, "__version__", ""))
-    if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_TORCH:
-        why = Ending.OLD_TORCH
-    elif not torch.version.cuda:
-        why = Ending.CPU_ONLY_TORCH
-    else:
-        return
-    recording = Recording(versions=Versions(torch=version), outcome=Outcome(ending=why))
-    settings.write(f"{os.getpid()}.pb", recording.encode())
-    ending.leave(2)
-
-
-def _record(torch: Any, settings: Settings) -> None:
-    global _session
-    _refuse(torch, settings)
-    from ophunt import session, virtual
-
-    if settings.virtual:
-        virtual.install(settings)
-    _session = session.Session(settings)
-    _hook_exits()
-
-
-def _hook_exits() -> None:
-    """For the ends of a process that do not pass through its main program's."""
-    from ophunt import ending
-
-    report_thread_error = threading.excepthook
-
-    def on_thread_error(details: Any) -> None:
-        report_thread_error(details)
-        if ending.is_out_of_memory(details.exc_value):
-            _session.finish(details.exc_value, 1)
-            ending.leave(1)
-
-    def exit_at_once(status: int) -> NoReturn:
-        _session.finish(None, status)
-        ending.exit_at_once(status)
-
-    threading.excepthook = on_thread_error
-    os._exit = exit_at_once
-    atexit.register(lambda: _session.finish(getattr(sys, "last_value", None), 0))
 
 
 def _wait_for_main(frame: FrameType, event: str, argument: object) -> None:
@@ -124,21 +151,21 @@ def _run_main(code: CodeType, namespace: dict[str, Any]) -> NoReturn:
     if "OPHUNT_SERVE" in os.environ:
         from ophunt import server
 
-        server.serve(source)  # returns in each child
-        _prepare()
+        preloader, writes_vanish = server.serve(source)
+        _process.at_finish, _process.needs_tidying = preloader.teach, not writes_vanish
+        _process.begin()
     if source is not None and Settings().shorten:
         code = rewrite.compile_with_gates(source, code.co_filename)
     try:
         exec(code, namespace)
     except SystemExit as request:
         status = request.code if isinstance(request.code, int) else int(request.code is not None)
-        if _session and status:
-            _session.finish(request.__context__, status)
+        if status:
+            _process.fail(request.__context__, status)
         raise
     except BaseException as error:
-        if _session:
-            _session.finish(error, 1)
+        _process.fail(error, 130 if isinstance(error, KeyboardInterrupt) else 1)
         error = error.with_traceback(_without_our_frames(error.__traceback__))
         sys.excepthook(type(error), error, error.__traceback__)
-        raise SystemExit(130 if isinstance(error, KeyboardInterrupt) else 1) from None
+        raise SystemExit(_process.status) from None
     raise SystemExit(0)

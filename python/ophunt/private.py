@@ -116,9 +116,15 @@ def cudnn_version() -> str:
     return ".".join(map(str, _C._cudnn.getRuntimeVersion())) if hasattr(_C, "_cudnn") else ""
 
 
-def allow_cuda_after_fork() -> None:
-    """Right only on the virtual GPU, which has no context to lose in a fork."""
+def revive_cuda_after_fork(same_card: bool) -> bool:
+    """Whether CUDA can be used. Right only on the virtual GPU, which has no context to lose."""
+    if not torch.cuda._is_in_bad_fork():
+        torch.cuda._cached_device_count = None
+        return True
+    if not (torch.cuda._initialized and same_card):
+        return False
     torch.cuda._is_in_bad_fork = _C._cuda_isInBadFork = lambda: False
+    return True
 
 
 # The profiler

@@ -6,60 +6,31 @@ The answer is {"id", "status"}: the exit status, or minus the signal.
 
 from __future__ import annotations
 
-import ast
-import atexit
 import contextlib
 import gc
-import importlib
-import importlib.util
 import json
 import os
 import select
 import signal
 import socket
 import sys
-from typing import Any, Iterator
+from typing import Any
 
-from ophunt import frames
+from ophunt.preload import Preloader
 
 Request = dict[str, Any]
-# Their modules are loaded on first use, and importing one does nothing else.
-_LAZY = ("torch._dynamo", "torch.distributed.", "transformers.", "diffusers.", "torchvision", "peft")
-_at_exit_of_run: list[Any] = []
+_POLL = 0.01  # seconds
 
 
-def _leading_imports(source: bytes | str) -> Iterator[ast.stmt]:
-    """Up to the first statement that could set a variable that a library reads."""
-    for statement in ast.parse(source).body:
-        if isinstance(statement, (ast.Import, ast.ImportFrom)):
-            yield statement
-        elif not (isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)):
-            return
-
-
-def _is_library(name: str) -> bool:
-    spec = importlib.util.find_spec(name.partition(".")[0])
-    return bool(spec and spec.origin and not (spec.has_location and frames.IS_USERS[spec.origin]))
-
-
-def _import_libraries(source: bytes | str) -> None:
-    for statement in _leading_imports(source):
-        if isinstance(statement, ast.ImportFrom):
-            names = [statement.module] if statement.module and not statement.level else []
-        else:
-            names = [alias.name for alias in getattr(statement, "names", [])]
-        if not names or not all(map(_is_library, names)):
-            return
-        exec(compile(ast.Module([statement], []), "<imports>", "exec"), {})
-
-
-def _own_command() -> list[str]:
+def _interpreter_words() -> list[str]:
+    """Of this process's command, all but the program's arguments."""
     with open("/proc/self/cmdline", "rb") as file:
-        return [os.fsdecode(word) for word in file.read().split(b"\0")[:-1]]
+        words = [os.fsdecode(word) for word in file.read().split(b"\0")[:-1]]
+    return words[: len(words) - len(sys.argv) + 1]
 
 
-def _enter(request: Request, interpreter_words: list[str]) -> None:
-    """Makes this child the process that was asked for."""
+def _take_on(request: Request) -> None:
+    """Gives this child the files and the environment that were asked for."""
     os.setsid()
     if path := request.get("output"):
         output = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
@@ -75,68 +46,72 @@ def _enter(request: Request, interpreter_words: list[str]) -> None:
             os.environ.pop(name, None)
         else:
             os.environ[name] = value
-    words = request["argv"]
-    if words[: len(interpreter_words)] != interpreter_words:
-        os.execvp(words[0], words)
-    sys.argv[1:] = words[len(interpreter_words) :]
+
+
+def _kill(process: int) -> None:
+    """With its group, which it may not have made yet."""
+    for kill in (os.kill, os.killpg):
+        with contextlib.suppress(ProcessLookupError):
+            kill(process, signal.SIGKILL)
 
 
 class _Server:
-    def __init__(self, channel: socket.socket) -> None:
+    def __init__(self, channel: socket.socket, preloader: Preloader) -> None:
         self._channel = channel
+        self._preloader = preloader
         self._unread = b""
-        self._runs: dict[int, tuple[Any, int]] = {}  # by a pipe from it: its id and its process
-        self._modules: dict[int, bytes] = {}  # names, as far as that pipe has brought them
+        self._runs: dict[int, int] = {}  # processes, by the request's id
 
     def _requests(self) -> list[Request]:
-        received = self._channel.recv(1 << 16)
-        if not received:
-            for _, process in self._runs.values():
+        if not select.select([self._channel], [], [], _POLL if self._runs else None)[0]:
+            return []
+        if not (received := self._channel.recv(1 << 16)):
+            for process in self._runs.values():
                 _kill(process)
             os._exit(0)
         *lines, self._unread = (self._unread + received).split(b"\n")
         return [json.loads(line) for line in lines if line]
 
-    def _fork(self, request: Request) -> bool:
-        """True in the child."""
-        reader, writer = os.pipe()
-        sys.stdout.flush()
-        sys.stderr.flush()
-        gc.freeze()
-        if process := os.fork():
-            os.close(writer)
-            self._runs[reader], self._modules[reader] = (request["id"], process), b""
-            return False
-        self._channel.close()
-        for pipe in (reader, *self._runs):
-            os.close(pipe)
-        _name_modules_at_exit(writer)
-        return True
-
     def _reap(self) -> None:
-        for pipe, (identity, process) in list(self._runs.items()):
-            ended, status = os.waitpid(process, os.WNOHANG)
-            if ended:
-                _kill(process)  # what is left of its group
-                answer = {"id": identity, "status": os.waitstatus_to_exitcode(status)}
-                self._channel.sendall(json.dumps(answer).encode() + b"\n")
-                del self._runs[pipe]
-                os.close(pipe)
+        for identity, process in list(self._runs.items()):
+            if os.waitid(os.P_PID, process, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+                _kill(process)  # what is left of its group, while its number is still taken
+                status = os.waitstatus_to_exitcode(os.waitpid(process, 0)[1])
+                answer = json.dumps({"id": identity, "status": status})
+                self._channel.sendall(f"{answer}\n".encode())
+                del self._runs[identity]
 
     def next_run(self) -> Request:
         """Returns in a new child."""
         while True:
-            ready = select.select([self._channel], [], [], 0.01 if self._runs else None)[0]
-            for request in self._requests() if ready else []:
+            for request in self._requests():
                 if request.get("cancel"):
-                    for identity, process in self._runs.values():
-                        if identity == request["id"]:
-                            _kill(process)
-                elif self._fork(request):
+                    if request["id"] in self._runs:
+                        _kill(self._runs[request["id"]])
+                    continue
+                self._preloader.import_what_was_learnt()
+                sys.stdout.flush()
+                sys.stderr.flush()
+                gc.freeze()
+                if not (process := os.fork()):
+                    self._channel.close()
                     return request
+                self._runs[request["id"]] = process
             self._reap()
 
 
-def _kill(process: int) -> None:
-    with contextlib.suppress(ProcessLookupError):
-        os.killpg(process, signal.SIGKILL)
+def serve(source: bytes | str | None) -> tuple[Preloader, bool]:
+    """Returns in each child; also whether its writes vanish. `source` is the main program's."""
+    channel = socket.socket(fileno=int(os.environ.pop("OPHUNT_SERVE")))
+    channel.set_inheritable(False)
+    interpreter, preloader = _interpreter_words(), Preloader()
+    preloader.import_leading(source or "")
+    request = _Server(channel, preloader).next_run()
+    _take_on(request)
+    words = request["argv"]
+    if words[: len(interpreter)] != interpreter or not preloader.adapt():
+        for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them, and exec keeps that
+            signal.signal(number, signal.SIG_DFL)
+        os.execvp(words[0], words)
+    sys.argv[1:] = words[len(interpreter) :]
+    return preloader, bool(request.get("root"))

@@ -8,7 +8,7 @@ import sys
 import threading
 import traceback
 from types import CodeType, FunctionType
-from typing import Any, Iterator, NoReturn
+from typing import Any, Callable, Iterator, NoReturn
 
 import torch
 
@@ -49,18 +49,18 @@ def _hide_from_dynamo(_: object) -> None:
 
 
 class Session:
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
-        self._recording = recording = Recording(virtual_gpu=settings.virtual)
+    """Hooks into PyTorch as soon as that is imported. The server's runs begin later."""
+
+    def __init__(self) -> None:
+        self.at_finish: Callable[[], None] | None = None
+        self._recording = recording = Recording()
         self._models = Models(recording)
-        self._changes = Changes(settings, recording, self._models)
         self._loaders = Loaders(recording.facts)
         self._frameworks = Frameworks(recording.facts, self._loaders)
-        self._watchdog = Watchdog(settings, self.stop)
         self._pace: Pace | None = None  # from the start of CUDA
         self._shortener: Shortener | None = None
         self._limits: dict[int, int] = {}
-        self._process = os.getpid()
+        self._process = 0
         self._finishing = threading.Lock()
         gates.is_compiling = torch.compiler.is_compiling
         private.wrap_module_calls(self._wrap_module_call)
@@ -68,6 +68,12 @@ class Session:
         private.wrap_optimizer_steps(self._update)
         private.replace(torch.optim.Optimizer, "__init__", self._make_optimizer)
         imports.when_imported("torch._dynamo.eval_frame", _hide_from_dynamo)
+
+    def begin(self, settings: Settings) -> None:
+        self._settings, self._process = settings, os.getpid()
+        self._recording.virtual_gpu = settings.virtual
+        self._changes = Changes(settings, self._recording, self._models)
+        self._watchdog = Watchdog(settings, self.stop)
         os.register_at_fork(after_in_child=self._after_fork)
         private.when_cuda_starts(self._start)
 
@@ -175,6 +181,8 @@ class Session:
             outcome.ending = Ending.UNSUPPORTED
             outcome.problem = f"The recorder failed under PyTorch {torch.__version__}: see above."
         self._settings.write(f"{self._process}.pb", recording.encode())
+        if self.at_finish:
+            self.at_finish()
 
     def _close(self, pace: Pace, whole: bool) -> None:
         recording, journal = self._recording, pace.journal

@@ -22,8 +22,12 @@ def _library() -> Any:
     return library
 
 
-def reconfigure() -> None:
+def reconfigure(settings: Settings) -> None:
+    """In a run that the server has forked."""
+    from ophunt.values import sizes
+
     _library().oh_vgpu_configure()
+    sizes.choose_end(settings.upper_sizes)
 
 
 def install(settings: Settings) -> None:
@@ -50,7 +54,7 @@ def describe(recording: Recording) -> None:
         MadeUp(recording.file(file or ""), line or 0, what == "size", times)
         for file, line, what, times in values.made_up()
     ]
-    recording.assumptions += _notes(_ASSUMPTION) + values.notes()
+    recording.assumptions += _notes(_ASSUMPTION)
     recording.warnings += _notes(_WARNING)
     ranks = distributed.ranks()
     recording.world_size = ranks if ranks > 1 else 0
