@@ -16,6 +16,7 @@ from ophunt.recording import Recording, add_once
 from ophunt.settings import Settings
 
 _BFLOAT16_FROM = 8  # compute capability
+_ALLOCATOR_VARIABLES = ("PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF")
 _WHY_NOT = {
     "autocast": "the program called no module on the GPU",
     "checkpoint": "no model with such repeated blocks built a graph",
@@ -73,7 +74,7 @@ class Changes:
 
     def _expand_segments(self) -> None:
         def configure() -> None:
-            given = os.environ.get("PYTORCH_CUDA_ALLOC_CONF") or os.environ.get("PYTORCH_ALLOC_CONF", "")
+            given = next(filter(None, map(os.environ.get, _ALLOCATOR_VARIABLES)), "")
             kept = [each for each in given.split(",") if each and "expandable_segments" not in each]
             private.configure_allocator(",".join([*kept, "expandable_segments:True"]))
             self._done("expandable-segments")
@@ -102,7 +103,9 @@ class Changes:
 
     def _set_training_arguments(self, check: Any, arguments: Any) -> None:
         if self._batch:
-            arguments.per_device_train_batch_size = arguments.per_device_eval_batch_size = self._batch
+            arguments.per_device_train_batch_size = arguments.per_device_eval_batch_size = (
+                self._batch
+            )
         if self._hand_over("accumulate"):
             arguments.gradient_accumulation_steps *= self._accumulation
         if self._hand_over("autocast") and not (arguments.bf16 or arguments.fp16):
@@ -117,7 +120,9 @@ class Changes:
 
     def _make_lightning_trainer(self, construct: Any, *args: Any, **kwargs: Any) -> None:
         if self._hand_over("accumulate"):
-            kwargs["accumulate_grad_batches"] = kwargs.get("accumulate_grad_batches", 1) * self._accumulation
+            kwargs["accumulate_grad_batches"] = (
+                kwargs.get("accumulate_grad_batches", 1) * self._accumulation
+            )
         if self._hand_over("autocast"):
             kwargs["precision"] = "bf16-mixed" if _has_bfloat16() else "16-mixed"
         construct(*args, **kwargs)
@@ -138,7 +143,9 @@ class Changes:
             return
         own = models.with_own_checkpointing(model)
         if own is not None and type(chosen[0]) in (type(block) for _, block in blocks):
-            own.gradient_checkpointing_enable(gradient_checkpointing_kwargs={"use_reentrant": False})
+            own.gradient_checkpointing_enable(
+                gradient_checkpointing_kwargs={"use_reentrant": False}
+            )
             for _, block in blocks[len(chosen) :]:
                 block.gradient_checkpointing = False
         else:
@@ -158,7 +165,9 @@ class Changes:
         """A context for this call of an outermost module, or None."""
         if "autocast" in self._left_to_us and not self._autocast:
             # Until the backward pass, so that the loss is inside it too.
-            self._autocast = torch.autocast("cuda", torch.bfloat16 if _has_bfloat16() else torch.float16)
+            self._autocast = torch.autocast(
+                "cuda", torch.bfloat16 if _has_bfloat16() else torch.float16
+            )
             self._autocast.__enter__()
             self._done("autocast")
         if not torch.is_grad_enabled():

@@ -44,7 +44,9 @@ def is_out_of_memory(error: BaseException | None) -> bool:
 def _failed_last(recording: Recording) -> bool:
     """Whether nothing was allocated after the last failure."""
     telling = (Action.FAIL, Action.ALLOCATE)
-    return next((a for a in reversed(recording.events.actions) if a in telling), None) == Action.FAIL
+    return (
+        next((a for a in reversed(recording.events.actions) if a in telling), None) == Action.FAIL
+    )
 
 
 def note_error(recording: Recording, error: BaseException) -> None:
@@ -56,8 +58,20 @@ def note_error(recording: Recording, error: BaseException) -> None:
     ]
 
 
+def note_own_failure(recording: Recording) -> None:
+    recording.outcome.ending = Ending.UNSUPPORTED
+    recording.outcome.problem = (
+        f"ophunt's recorder failed under PyTorch {sys.modules['torch'].__version__}, with the error "
+        "above. Please report it; another release of PyTorch may work meanwhile."
+    )
+
+
 def judge(
-    recording: Recording, error: BaseException | None, status: int, cut: Ending | None, starved: bool
+    recording: Recording,
+    error: BaseException | None,
+    status: int,
+    cut: Ending | None,
+    starved: bool,
 ) -> None:
     """Completes the outcome.
 

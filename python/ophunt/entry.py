@@ -50,21 +50,27 @@ class _Process:
     def meet_torch(self, torch: Any) -> None:
         self._torch = torch
         if not _flaw_of(torch):
-            from ophunt import session, virtual
+            try:
+                from ophunt import session, virtual
 
-            if (settings := Settings()).virtual:
-                virtual.install(settings)
-            self.session = session.Session()
+                if (settings := Settings()).virtual:
+                    virtual.install(settings)
+                self.session = session.Session()
+            except Exception:
+                sys.excepthook(*sys.exc_info())
         if self.settings:
             self._record(self.settings)
 
     def _record(self, settings: Settings) -> None:
         from ophunt import ending
-        from ophunt.recording import Ending, Outcome, Recording, Versions
+        from ophunt.recording import Ending, Recording, Versions
 
-        if flaw := _flaw_of(self._torch):
-            versions = Versions(torch=str(self._torch.__version__))
-            refusal = Recording(versions=versions, outcome=Outcome(ending=Ending[flaw]))
+        if not self.session:
+            refusal = Recording(versions=Versions(torch=str(self._torch.__version__)))
+            if flaw := _flaw_of(self._torch):
+                refusal.outcome.ending = Ending[flaw]
+            else:
+                ending.note_own_failure(refusal)
             settings.write(f"{os.getpid()}.pb", refusal.encode())
             ending.leave(2)
         self.session.at_finish = self.at_finish
@@ -109,7 +115,8 @@ def _flaw_of(torch: Any) -> str:
 
 
 def start() -> None:
-    # The profiler would report that it finds no CUPTI, which it does not need here.
+    # The profiler would warn that it has no CUPTI, and of host memory that is older than it.
+    os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")
     os.environ.setdefault("KINETO_LOG_LEVEL", "5")
     setattr(builtins, rewrite.GATES, gates)
     if "OPHUNT_SERVE" not in os.environ:

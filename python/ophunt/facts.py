@@ -44,7 +44,9 @@ def instances_of(classes: Any) -> Iterator[Any]:
 
 def _first_block_of_last_step(recording: Recording) -> int:
     steps = 0
-    for action, subject in zip(reversed(recording.events.actions), reversed(recording.events.subjects)):
+    for action, subject in zip(
+        reversed(recording.events.actions), reversed(recording.events.subjects)
+    ):
         steps += action == Action.STEP
         if steps > 1 and action == Action.ALLOCATE:
             return subject + 1

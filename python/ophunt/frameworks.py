@@ -24,7 +24,9 @@ class Frameworks:
         loaders.framework_trains = self._trains
         imports.when_imported("transformers.trainer_callback", self._watch_trainer)
         for name in LIGHTNING_TRAINERS:
-            imports.when_imported(name, lambda module: private.replace(module.Trainer, "fit", self._fit))
+            imports.when_imported(
+                name, lambda module: private.replace(module.Trainer, "fit", self._fit)
+            )
 
     def _trains(self) -> bool:
         if self._lightning:
@@ -39,7 +41,9 @@ class Frameworks:
         began, self._turn_began = self._turn_began, len(shortener.pace.beats)
         self._watch = self._watch or Watch(shortener.pace, Experience())
         ripe = self._watch.is_ripe(left, can_survey=True)
-        return ripe and left != 0 and not any(each.feeds_since(began) for each in shortener.unsurveyed)
+        return (
+            ripe and left != 0 and not any(each.feeds_since(began) for each in shortener.unsurveyed)
+        )
 
     def _cut(self, left: int | None) -> None:
         if self._loaders.shortener and self._watch:
@@ -62,7 +66,9 @@ class Frameworks:
         self._model = None
         return notify(*args, **kwargs)
 
-    def _end_trainer_step(self, notify: Any, handler: Any, args: Any, state: Any, *rest: Any, **kwargs: Any) -> Any:
+    def _end_trainer_step(
+        self, notify: Any, handler: Any, args: Any, state: Any, *rest: Any, **kwargs: Any
+    ) -> Any:
         control = notify(handler, args, state, *rest, **kwargs)
         left = max(0, state.max_steps - state.global_step)
         if self._is_ripe(left):
@@ -97,7 +103,9 @@ class Frameworks:
 
 def _will_evaluate(args: Any, state: Any) -> bool:
     strategy = getattr(args, "eval_strategy", None) or args.evaluation_strategy
-    return bool(strategy == "epoch" or (strategy == "steps" and state.eval_steps <= state.max_steps))
+    return bool(
+        strategy == "epoch" or (strategy == "steps" and state.eval_steps <= state.max_steps)
+    )
 
 
 def _lightning_steps_left(trainer: Any) -> int | None:

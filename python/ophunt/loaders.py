@@ -1,4 +1,4 @@
-"""Passes over DataLoaders: each is cut short once it has settled and its largest batches have run."""
+"""Cuts a pass over a DataLoader short, once it has settled and its largest batches have run."""
 
 from __future__ import annotations
 
@@ -87,7 +87,8 @@ class Pass:
         left, where = self._left(), frames.users_line()
         loop = shortener.cut(watch, left and max(0, left - len(self._rest)), where)
         loop.over_loader, loop.batches = True, self._length or 0
-        loop.batches_seen = self._given + findings.seen
+        seen_before = self._experience.surveyed and self._length
+        loop.batches_seen = seen_before or self._given + findings.seen
         if not findings.complete:
             shortener.warn_of_unseen(watch, self._survey, where, loop.batches_seen, self._length)
 

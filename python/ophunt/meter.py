@@ -48,7 +48,9 @@ class Meter:
 
     def counters(self) -> list[Counters]:
         """Of the GPUs that have had a request."""
-        return [each for each in map(self.counters_of, self.gpus) if each.allocations or each.retries]
+        return [
+            each for each in map(self.counters_of, self.gpus) if each.allocations or each.retries
+        ]
 
     def _totals_of(self, gpu: int) -> Totals:
         statistics = private.allocator_statistics(gpu)

@@ -12,6 +12,7 @@ import torch
 from ophunt import operators, private
 from ophunt.recording import Facts, Kind, Recording, dtype_name
 
+OWNED = (Kind.PARAMETER, Kind.BUFFER, Kind.GRADIENT, Kind.OPTIMIZER_STATE)
 _NESTING = 3  # levels of lists and dictionaries in which tensors are looked for
 _FUSABLE = ("Adam", "AdamW", "SGD")
 
@@ -20,6 +21,7 @@ class Label(NamedTuple):
     """What is known about the block at an address, from a tensor in it."""
 
     address: int
+    size: int
     kind: Kind
     layout: int
     module: int
@@ -31,6 +33,10 @@ def tensors_in(value: Any, depth: int = _NESTING) -> Iterator[Any]:
     elif depth and isinstance(value, (list, tuple, Mapping)):
         for item in value.values() if isinstance(value, Mapping) else value:
             yield from tensors_in(item, depth - 1)
+
+
+def bytes_of(tensor: Any) -> int:
+    return int(tensor.numel() * tensor.element_size())
 
 
 def address_of(tensor: Any) -> int:
@@ -52,7 +58,9 @@ def repeated_blocks(model: Any) -> list[tuple[str, Any]]:
     """
     found: dict[type, dict[str, Any]] = defaultdict(dict)
     for path, container in model.named_modules():
-        if not isinstance(container, (torch.nn.Sequential, torch.nn.ModuleList, torch.nn.ModuleDict)):
+        if not isinstance(
+            container, (torch.nn.Sequential, torch.nn.ModuleList, torch.nn.ModuleDict)
+        ):
             continue
         classes = Counter(map(type, container.children()))
         for name, child in container.named_children():
@@ -135,7 +143,8 @@ class Models:
     def label(self, tensor: Any, kind: Kind, module: int = 0) -> Label:
         local = private.local_part(tensor)
         shape = () if local.is_nested else local.shape
-        return Label(address_of(local), kind, self._recording.layout(shape, local.dtype), module)
+        layout = self._recording.layout(shape, local.dtype)
+        return Label(address_of(local), bytes_of(local), kind, layout, module)
 
     def _owned(self) -> Iterator[tuple[Any, Kind, int]]:
         owners: dict[int, int] = {}
@@ -148,7 +157,9 @@ class Models:
                     owners[id(weight)] = number
                     yield from _with_gradient(weight, number)
         for optimizer in list(self.optimizers):
-            for weight in (weight for group in optimizer.param_groups for weight in group["params"]):
+            for weight in (
+                weight for group in optimizer.param_groups for weight in group["params"]
+            ):
                 if id(weight) not in owners:
                     yield from _with_gradient(weight, 0)
                 for state in tensors_in(optimizer.state.get(weight)):
@@ -168,7 +179,7 @@ class Models:
             if not address_of(local) or local.data_ptr() in seen:
                 continue
             seen.add(local.data_ptr())
-            gpu, size = local.device.index, local.numel() * local.element_size()
+            gpu, size = local.device.index, bytes_of(local)
             sizes[gpu, kind] += size
             if kind == Kind.PARAMETER:
                 dtypes[local.dtype] += size

@@ -1,7 +1,7 @@
 """Which operator made each allocation, from the tree of events of PyTorch's profiler.
 
 Allocations are leaves of that tree, and modules add ranges to it. A backward node finds its forward
-operator by sequence number. An allocation's shape is that of the first later operand at its address.
+operator by sequence number. A block's shape is that of the first later operand at its address.
 """
 
 from __future__ import annotations
@@ -15,7 +15,16 @@ from ophunt import private
 MODULE_MARK = "@"  # starts the name of a module's range; its number follows
 _BACKWARD_NODE = "autograd::engine::evaluate_function: "
 # Ranges of torch.compile, the profiler and collectives, which are not the program's functions.
-_NOT_FUNCTIONS = ("Torch", "profiler::", "record_param_comms", "CompiledFunction", "AOTDispatcher", "Pregraph", "## ", "triton_")
+_NOT_FUNCTIONS = (
+    "Torch",
+    "profiler::",
+    "record_param_comms",
+    "CompiledFunction",
+    "AOTDispatcher",
+    "Pregraph",
+    "## ",
+    "triton_",
+)
 FAILED = -1  # in place of an address
 
 
@@ -72,7 +81,7 @@ class Profile:
                 self._visit(event.children, inner)
             elif tag == private.ALLOCATION_EVENT:
                 self._note_allocation(event.extra_fields, scope)
-            elif tag == private.FAILURE_EVENT:
+            elif event.name == private.FAILURE_EVENT_NAME:
                 self._requests[FAILED].append(self._request(scope))
 
     def _enter(self, event: Any, scope: _Scope) -> _Scope:

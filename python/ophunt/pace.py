@@ -1,4 +1,4 @@
-"""Follows the program's beats (forward passes, backward passes, updates) and groups them into steps.
+"""Groups the program's beats (forward passes, backward passes, updates) into steps.
 
 A step ends when each optimizer has made its update. Where none does, it ends when an outermost
 forward pass is repeated, unless a backward pass or an update is still to come.
@@ -18,7 +18,7 @@ from ophunt import facts, frames
 from ophunt.attribution import NO_LINE, Context, Line
 from ophunt.journal import Journal
 from ophunt.meter import Meter
-from ophunt.models import Models, tensors_in
+from ophunt.models import Models, bytes_of, tensors_in
 from ophunt.recording import Action, Kind, Loop, Phase, Recording, Site, Step, Trend, add_once
 from ophunt.trend import Series, Totals
 
@@ -72,7 +72,9 @@ class _OpenStep:
 
 
 class Pace:
-    def __init__(self, recording: Recording, meter: Meter, models: Models, journal: Journal) -> None:
+    def __init__(
+        self, recording: Recording, meter: Meter, models: Models, journal: Journal
+    ) -> None:
         self.recording = recording
         self.meter = meter
         self.models = models
@@ -261,9 +263,9 @@ class Pace:
         self.beats.append(hash(root))
         step.roots[root] += 1
         step.entry.forward_passes += 1
-        largest = max(inputs, key=_bytes_of, default=None)
-        if largest is not None and _bytes_of(largest) > step.input_bytes:
-            step.input_bytes = _bytes_of(largest)
+        largest = max(inputs, key=bytes_of, default=None)
+        if largest is not None and bytes_of(largest) > step.input_bytes:
+            step.input_bytes = bytes_of(largest)
             step.entry.input = self.models.label(largest, Kind.INPUT).layout
         if root == step.first:
             self.journal.begin(root, step.input_bytes)
@@ -390,10 +392,6 @@ class Pace:
         self._round_done = all(each in self._absent for each in missing)
 
 
-def _bytes_of(tensor: Any) -> int:
-    return int(tensor.numel() * tensor.element_size())
-
-
 def _gpu_tensors(args: Any, kwargs: Any) -> list[Any]:
     return [tensor for tensor in tensors_in((args, kwargs)) if tensor.is_cuda]
 
@@ -406,4 +404,6 @@ def _on_gpu(module: Any, args: Any, kwargs: Any) -> bool:
 
 def _needs_grad(module: Any, args: Any, kwargs: Any) -> bool:
     tensors = (*tensors_in((args, kwargs)),)
-    return any(t.requires_grad for t in tensors) or any(w.requires_grad for w in module.parameters())
+    return any(t.requires_grad for t in tensors) or any(
+        w.requires_grad for w in module.parameters()
+    )

@@ -13,7 +13,16 @@ from typing import Iterator
 from ophunt import frames
 
 # These load most of their modules on first use, and loading one does nothing else.
-_LAZY = ("torch", "torchvision", "transformers", "peft", "accelerate", "diffusers", "triton", "sympy")
+_LAZY = (
+    "torch",
+    "torchvision",
+    "transformers",
+    "peft",
+    "accelerate",
+    "diffusers",
+    "triton",
+    "sympy",
+)
 _READ_ON_IMPORT = ("HF_", "TRANSFORMERS_", "PYTORCH_", "TORCH_", "CUDA_", "USE_", "BNB_")
 # CUDA keeps these once it has started.
 _FIXED_BY_CUDA = ("OPHUNT_VGPU_DEVICES", "OPHUNT_VGPU_CAPABILITY", "OPHUNT_VGPU_SMS")

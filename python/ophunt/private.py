@@ -19,7 +19,7 @@ _prepare_profiler = torch.autograd._prepare_profiler
 
 OPERATOR_EVENT = _profiler._EventType.TorchOp
 ALLOCATION_EVENT = _profiler._EventType.Allocation
-FAILURE_EVENT = _profiler._EventType.OutOfMemory
+FAILURE_EVENT_NAME = "[OutOfMemory]"
 Operand = _profiler._TensorMetadata
 Range = _profiler._RecordFunctionFast
 CustomContext = torch.autograd.function.BackwardCFunction

@@ -27,7 +27,13 @@ _ASIDE = re.compile("print|log|save|dump|write|flush|item|format|time|append|set
 
 
 def _name(node: ast.AST) -> str:
-    return node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else ""
+    return (
+        node.id
+        if isinstance(node, ast.Name)
+        else node.attr
+        if isinstance(node, ast.Attribute)
+        else ""
+    )
 
 
 def _own_nodes(node: ast.AST) -> Iterator[ast.AST]:
@@ -51,7 +57,9 @@ def _does_work(statements: list[ast.stmt]) -> bool:
 
 
 def _computes_with(node: ast.AST, variable: str) -> bool:
-    if isinstance(node, ast.JoinedStr) or (isinstance(node, ast.Call) and _name(node.func) == "print"):
+    if isinstance(node, ast.JoinedStr) or (
+        isinstance(node, ast.Call) and _name(node.func) == "print"
+    ):
         return False
     if isinstance(node, ast.Name):
         return node.id == variable and isinstance(node.ctx, ast.Load)
@@ -159,7 +167,9 @@ class _Rewriter(ast.NodeTransformer):
         if isinstance(left, ast.BinOp) and isinstance(left.op, ast.Add):  # step + 1
             left = left.left
         if isinstance(left, ast.Name) and left.id in self._loops:
-            node.comparators[0] = _gate("milestone", right, right, self._place(self._loops[left.id]))
+            node.comparators[0] = _gate(
+                "milestone", right, right, self._place(self._loops[left.id])
+            )
         elif isinstance(right, ast.Name) and right.id in self._loops:
             node.left = _gate("milestone", node.left, node.left, self._place(self._loops[right.id]))
         return node
@@ -185,4 +195,5 @@ def apply_to_imports() -> None:
                     pass
         return get_code(loader, name)
 
-    SourceFileLoader.get_code = get_code_with_gates  # type: ignore[assignment, method-assign]
+    loader_class: Any = SourceFileLoader
+    loader_class.get_code = get_code_with_gates

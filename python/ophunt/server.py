@@ -1,4 +1,4 @@
-"""Imports the program's libraries once, and forks a process for each run that the launcher asks for.
+"""Imports the program's libraries once, and forks a process for each run of it.
 
 A request is a line of JSON: {"id", "argv", "env", "root", "cwd", "output"}, or {"id", "cancel"}.
 The answer is {"id", "status"}: the exit status, or minus the signal.

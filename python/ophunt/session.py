@@ -18,15 +18,23 @@ from ophunt.frameworks import Frameworks
 from ophunt.journal import Journal
 from ophunt.loaders import Loaders
 from ophunt.meter import Meter
-from ophunt.models import Models
+from ophunt.models import OWNED, Models
 from ophunt.pace import Pace
 from ophunt.recording import Ending, Gpu, Kind, Recording
 from ophunt.settings import Settings
 from ophunt.shorten import Shortener
 from ophunt.watchdog import Watchdog
 
-_LIBRARIES = ("torchvision", "transformers", "accelerate", "peft", "bitsandbytes", "diffusers", "lightning", "trl")
-_OWNED = (Kind.PARAMETER, Kind.BUFFER, Kind.GRADIENT, Kind.OPTIMIZER_STATE)
+_LIBRARIES = (
+    "torchvision",
+    "transformers",
+    "accelerate",
+    "peft",
+    "bitsandbytes",
+    "diffusers",
+    "lightning",
+    "trl",
+)
 
 
 def _codes_of(value: Any) -> Iterator[CodeType]:
@@ -45,7 +53,9 @@ def _codes_of(value: Any) -> Iterator[CodeType]:
 
 def _hide_from_dynamo(_: object) -> None:
     ours = [module for name, module in sys.modules.items() if name.startswith("ophunt.")]
-    private.hide_from_dynamo(code for module in ours for value in vars(module).values() for code in _codes_of(value))
+    private.hide_from_dynamo(
+        code for module in ours for value in vars(module).values() for code in _codes_of(value)
+    )
 
 
 class Session:
@@ -178,8 +188,7 @@ class Session:
             self._describe()
         except Exception:
             traceback.print_exc()
-            outcome.ending = Ending.UNSUPPORTED
-            outcome.problem = f"The recorder failed under PyTorch {torch.__version__}: see above."
+            ending.note_own_failure(recording)
         self._settings.write(f"{self._process}.pb", recording.encode())
         if self.at_finish:
             self.at_finish()
@@ -194,7 +203,7 @@ class Session:
             for module in facts.instances_of(torch.nn.Module):  # it may never have been called
                 self._models.number(module)
         if journal.detail:
-            journal.label(self._models.labels(_OWNED))
+            journal.label(self._models.labels(OWNED))
         self._models.weigh(recording.facts)
         journal.end_lap(last=True)
         pace.judge_all()
@@ -210,7 +219,9 @@ class Session:
         snapshot = private.snapshot()
         for entry in (entry for trace in snapshot["device_traces"] for entry in trace):
             if entry["action"] == "free_requested" and entry["addr"] in journal.transcript.live:
-                self._recording.blocks.kinds[journal.transcript.live[entry["addr"]]] = Kind.WORKSPACE
+                self._recording.blocks.kinds[journal.transcript.live[entry["addr"]]] = (
+                    Kind.WORKSPACE
+                )
         settings = snapshot["allocator_settings"]
         self._recording.allocator_settings = settings["PYTORCH_CUDA_ALLOC_CONF"]
         self._recording.facts.expandable_segments = settings["expandable_segments"]
@@ -239,7 +250,9 @@ class Session:
         if recording.gpus:
             versions.cudnn = private.cudnn_version()
         loaded = [name for name in _LIBRARIES if name in sys.modules]
-        versions.libraries = [f"{name} {getattr(sys.modules[name], '__version__', '')}" for name in loaded]
+        versions.libraries = [
+            f"{name} {getattr(sys.modules[name], '__version__', '')}" for name in loaded
+        ]
         if self._settings.virtual:
             virtual.describe(recording)
         elif torch.distributed.is_available() and torch.distributed.is_initialized():

@@ -85,7 +85,9 @@ class Shortener:
 
     def taken(self, where: Where) -> None:
         # Before the first step there is no optimizer's state, so a periodic one must come again.
-        if (branch := self._branches.get(where)) and (self.pace.recording.steps or not branch.periodic):
+        if (branch := self._branches.get(where)) and (
+            self.pace.recording.steps or not branch.periodic
+        ):
             branch.taken = True
 
     def due(self, where: Where) -> bool:
@@ -116,7 +118,9 @@ class Shortener:
         """With those that were skipped."""
         return self.pace.recording.outcome.steps + self._skipped_steps
 
-    def cut(self, watch: Watch, left: int | None, where: Where | None, steps_in_turn: int = 1) -> Loop:
+    def cut(
+        self, watch: Watch, left: int | None, where: Where | None, steps_in_turn: int = 1
+    ) -> Loop:
         """Notes that the loop's last `left` turns will not run."""
         pace, recording = self.pace, self.pace.recording
         self.has_cut = watch.experience.settled = True
@@ -125,7 +129,9 @@ class Shortener:
         steps_left = min((left or 0) * steps_in_turn, 2**62)
         self._skipped_steps += steps_left
         if watch.grows and where:
-            recording.assume(f"The loop at {shown(where)} was ended while its memory grew steadily.")
+            recording.assume(
+                f"The loop at {shown(where)} was ended while its memory grew steadily."
+            )
         if not (track := pace.track):
             return Loop()
         loop = track.loop
@@ -138,7 +144,9 @@ class Shortener:
             first.steps_left = first.steps_left + steps_left if left is not None else 0
         return loop
 
-    def warn_of_unseen(self, watch: Watch, survey: Survey, where: Where | None, seen: int, of: int | None) -> None:
+    def warn_of_unseen(
+        self, watch: Watch, survey: Survey, where: Where | None, seen: int, of: int | None
+    ) -> None:
         if watch.course.trend == Trend.VARYING or survey.unequal:
             place = f" at {shown(where)}" if where else ""
             share = f"{seen} of its {of} turns were" if of else f"{seen} turns were"
@@ -157,7 +165,9 @@ class Shortener:
         )
         for where, branch in self._branches.items():
             if branch.forced and branch.taken:
-                recording.assume(f"The periodic branch at {shown(where)} was run ahead of its turn.")
+                recording.assume(
+                    f"The periodic branch at {shown(where)} was run ahead of its turn."
+                )
             elif not branch.taken and not branch.forced:
                 recording.outcome.not_reached.append(recording.position(*where))
 
@@ -223,7 +233,9 @@ class _UsersLoop:
     def _skip_ahead(self, watch: Watch, numbers: range) -> bool:
         """Goes on at the next number that the loop treats differently, or at its last."""
         current, last = numbers[self._drawn - 1], numbers[-1]
-        ahead = [value for value in self._shortener.milestones[self._where] if current <= value <= last]
+        ahead = [
+            value for value in self._shortener.milestones[self._where] if current <= value <= last
+        ]
         if ahead and numbers.step > 0:
             # One before it, for `step + 1 == N`.
             target = max(self._drawn, (min(ahead) - numbers.start) // numbers.step - 1)
@@ -241,7 +253,9 @@ class _UsersLoop:
         self._shortener.cut(watch, left, self._where, self._steps_in_turn)
         self._steps_before = self._shortener.steps_so_far()
         if not complete and not self._from_loader:
-            self._shortener.warn_of_unseen(watch, self._survey, self._where, self._drawn, self._length)
+            self._shortener.warn_of_unseen(
+                watch, self._survey, self._where, self._drawn, self._length
+            )
 
     def _look_ahead(self) -> Findings:
         """Batches that are made on the GPU are not collected: that would itself take memory."""

@@ -24,7 +24,10 @@ def size_of(item: Any, depth: int = _NESTING) -> Size:
     if isinstance(item, (list, tuple, Mapping)):
         if not depth or len(item) > _MOST_PARTS:
             return Size(len(item), len(item))
-        parts = [size_of(each, depth - 1) for each in (item.values() if isinstance(item, Mapping) else item)]
+        parts = [
+            size_of(each, depth - 1)
+            for each in (item.values() if isinstance(item, Mapping) else item)
+        ]
         longest = max((part.longest_row for part in parts), default=0)
         return Size(sum(part.elements or 1 for part in parts), longest)
     if getattr(item, "is_nested", False):
@@ -59,7 +62,7 @@ class Survey:
         size = self._measure(batch)
         records = [index for index, value in enumerate(size) if value > self._largest[index]]
         if records:
-            self._largest = Size(*map(max, size, self._largest))
+            self._largest = Size(*(max(pair) for pair in zip(size, self._largest)))
         if not self.unequal:
             self._sizes.add(size)
         return records
@@ -69,7 +72,9 @@ class Survey:
         start, seen, complete = time.monotonic(), 0, False
         chosen: dict[str, tuple[int, Any]] = {}
         while not complete:
-            if time.monotonic() - start > (_SECONDS_IF_UNEQUAL if self.unequal else _SECONDS_IF_EQUAL):
+            if time.monotonic() - start > (
+                _SECONDS_IF_UNEQUAL if self.unequal else _SECONDS_IF_EQUAL
+            ):
                 break
             try:
                 batch = draw()

@@ -9,7 +9,7 @@ from typing import Hashable, NamedTuple
 
 from ophunt import leap, operators
 from ophunt.attribution import Attribution, Context, Origin
-from ophunt.models import Label, Models
+from ophunt.models import OWNED, Label, Models
 from ophunt.private import Entry
 from ophunt.recording import Action, Counters, Failure, Kind, Place, Recording, Table
 
@@ -27,7 +27,7 @@ class Note(NamedTuple):
 
 def history_of(snapshot: Entry) -> list[Entry]:
     """Of all GPUs, in order of time."""
-    traces = []
+    traces: list[list[Entry]] = []
     for gpu, trace in enumerate(snapshot["device_traces"]):
         for entry in trace:
             entry["gpu"] = gpu
@@ -115,16 +115,17 @@ class Transcript:
         blocks = self._recording.blocks
         sites = list(self._recording.sites) if self._labelled else []
         for block, label in self._labelled:
-            site = sites[blocks.sites[block]] if blocks.sites[block] < len(sites) else None
-            if label.kind == Kind.INPUT and blocks.kinds[block] not in (Kind.OTHER, Kind.ACTIVATION):
+            if label.kind == Kind.INPUT and blocks.kinds[block] in OWNED:
                 continue
             blocks.kinds[block] = label.kind
-            blocks.layouts[block] = blocks.layouts[block] or label.layout
-            if site and label.module and not site.module:
+            if label.size != blocks.requested_bytes[block]:  # a view: the block holds others too
+                continue
+            blocks.layouts[block] = label.layout
+            site = blocks.sites[block]
+            if label.module and site < len(sites) and not sites[site].module:
                 module, module_type = self._models.names[label.module]
-                named = site._replace(module=module, module_type=module_type)
+                named = sites[site]._replace(module=module, module_type=module_type)
                 blocks.sites[block] = self._recording.sites[named]
-                blocks.layouts[block] = label.layout
         self._labelled.clear()
 
     def write(self, key: Hashable, history: list[Entry], profile: operators.Profile | None) -> None:
@@ -171,7 +172,7 @@ class Transcript:
         self.notes.clear()
 
     def _like_survivors(self, count: int, size: int) -> Origin:
-        """For the count-th block from a skipped lap: that of the nearest in size in a recorded one."""
+        """For a block of a skipped lap: that of the nearest in size in a recorded one."""
         blocks = self._recording.blocks
         distances = [abs(blocks.requested_bytes[block] - size) for block in self._survivors]
         least = min(distances, default=0)
@@ -196,7 +197,9 @@ class Transcript:
             self._change_reserve(extent, expandable, taken=False)
         for extent, expandable in list(reserve.lacking_in(self._reserve)):
             self._change_reserve(extent, expandable, taken=True)
-        for count, extent in enumerate(each for each in blocks.values() if each.address not in self.live):
+        for count, extent in enumerate(
+            each for each in blocks.values() if each.address not in self.live
+        ):
             self._allocate(*extent)
             self._describe(self._like_survivors(count, extent.size))
         events.add(Action.LAND)

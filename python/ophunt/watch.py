@@ -54,7 +54,7 @@ class Watch:
         self.course = Course(Trend.UNKNOWN)
         self.grows = False  # by more than a negligible amount
         self.has_beats = False
-        self.first_step = pace.recording.outcome.steps
+        self._steps_at_news = pace.recording.outcome.steps
         self._before = pace.meter.totals()
         self._beats = len(pace.beats)
         self._updates = pace.recording.outcome.optimizer_steps
@@ -101,10 +101,13 @@ class Watch:
 
         turn, known = self.series.turns[-1], self.experience
         unfamiliar = not known.beats.issuperset(beats)
-        higher = now.peak_allocated > before.peak_allocated or now.peak_reserved > before.peak_reserved
+        higher = (
+            now.peak_allocated > before.peak_allocated or now.peak_reserved > before.peak_reserved
+        )
         rising = self.course.trend in (Trend.GROWING, Trend.SWELLING)
         if unfamiliar or (not rising and (higher or turn.volume > known.volume)):
             self._news = self._mark()
+            self._steps_at_news = pace.recording.outcome.steps
             self._familiar &= not unfamiliar
         known.beats.update(beats)
         known.volume = max(known.volume, turn.volume)
@@ -139,7 +142,8 @@ class Watch:
         if waits and self.series.count < _IDLE_OPTIMIZER_TURNS:
             return False
         least = 1 if turn.work > _HUGE_TURN else _LEAST_QUIET_TURNS
-        if self._familiar:
+        quiet_steps = self._pace.recording.outcome.steps - self._steps_at_news
+        if self._familiar or (trend == Trend.STEADY and quiet_steps >= _STEADY.turns):
             return self.series.count - self._news.turns >= least
         if trend == Trend.VARYING and not can_survey:
             return self._used_up(self._news, _VARYING, _LEAST_VARYING_TURNS)

@@ -37,9 +37,9 @@ class Watchdog:
 
     def _lap_is_too_long(self, pace: Pace) -> bool:
         lap = pace.journal
-        if lap.profiling and pace.phase == Phase.SETUP:
-            if time.monotonic() - lap.lap_started > _PROFILED_SETUP:
-                return True
+        setting_up = lap.profiling and pace.phase == Phase.SETUP
+        if setting_up and time.monotonic() - lap.lap_started > _PROFILED_SETUP:
+            return True
         return pace.meter.totals().work - lap.before.work > journal.LONGEST_LAP
 
     def _on_main_thread(self, *_: object) -> None:
