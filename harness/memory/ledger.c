@@ -90,7 +90,7 @@ oh_holdings oh_ledger_holdings_at_top(const oh_ledger *ledger) {
 
 oh_status oh_ledger_measure(oh_ledger *ledger, oh_error *err) {
     oh_device *device = ledger->pool.driver.device;
-    if (!device->measure) return OH_OK;
+    if (!device->measure || ledger->context_is_assumed) return OH_OK;
     int64_t bytes = 0;
     OH_TRY(device->measure(device, &bytes, err));
     ledger->context = bytes - oh_driver_bytes(&ledger->pool.driver);

@@ -35,7 +35,8 @@ typedef OH_VECTOR(oh_holding) oh_holdings;
 /* Set `pool`, `context` and `remembers_top`, and zero the rest. */
 struct oh_ledger {
     oh_pool pool;
-    int64_t context; /* assumed; on a real GPU, as last measured */
+    int64_t context;         /* assumed; on a real GPU, as last measured */
+    bool context_is_assumed; /* on a real GPU too */
     oh_storage *newest;
     oh_split held;
     int64_t tensor_bytes;

@@ -21,6 +21,16 @@ void oh_job_suggest(const oh_job *job, oh_changes *changes) {
                        OH_WORDS("--runtime", runtime->upgrade));
 }
 
+void oh_job_doubt(const oh_job *job, oh_doubts *doubts) {
+    const oh_request *options = &job->options;
+    if (!job->derives_training) return;
+    if (!oh_request_gives(options, "--optimizer"))
+        oh_doubts_add(doubts, "the optimizer is Adam", OH_WORDS("--optimizer", "adam"));
+    if (!options->weight_decay &&
+        oh_settings_runtime(&job->source.settings)->copies_gradients_for_decay)
+        oh_doubts_add(doubts, "the optimizer has weight decay", OH_WORDS("--weight-decay"));
+}
+
 bool oh_job_could_share_gradients(const oh_job *job) {
     return !oh_settings_runtime(&job->source.settings)->is_eager && !job->options.memonger &&
            oh_graph_trains(job->graph);

@@ -1,6 +1,7 @@
 /* A net as a source: the graph that a front end loaded, on its way to being ready to run. */
 #pragma once
 
+#include "harness/net/first_gpu.h"
 #include "harness/run/run.h"
 #include "harness/session/frontend.h"
 
@@ -21,6 +22,7 @@ typedef struct {
 
     /* As in oh_source_type. What `suggest` adds follows the usual changes of the same harm. */
     void (*suggest)(const oh_job *job, oh_changes *changes);
+    void (*doubt)(const oh_job *job, oh_doubts *doubts);
     const char *(*describe_batch)(const oh_job *job, int64_t batch, oh_arena *arena);
     const char *(*describe_scale)(const oh_job *job, double scale, oh_arena *arena);
     void (*list_input_sizes)(const oh_job *job, oh_input_sizes *sizes, oh_arena *arena);
@@ -43,7 +45,11 @@ struct oh_job {
     OH_VECTOR(oh_feed *) given_shapes;
     bool fixed_batch; /* an ONNX export whose batch is a number */
     bool has_attention;
+    bool derives_training; /* the backward pass and the update are ours */
     bool uses_nccl;
+    bool has_replicas;      /* its GPUs all run one net */
+    oh_first_gpu first_gpu; /* of such a net, once a trial has asked for it */
+    bool tried_first_gpu;
 };
 
 /* source.c: a job with an empty graph, for a front end to load. Close it as a source. */
@@ -62,6 +68,10 @@ oh_status oh_job_shapes(oh_job *job, oh_trace *trace, oh_error *err);
 /* Whether the operators accept the input at that scale. */
 bool oh_job_plans_at(const oh_job *job, double scale);
 
+/* predict.c: as in oh_source_type. */
+oh_status oh_job_run(oh_job *job, const oh_target *target, const oh_settings *settings,
+                     oh_trace *trace, oh_error *err);
+
 /* inputs.c: gives every input a shape, and says what follows batch and scale. */
 oh_status oh_job_resolve_inputs(oh_job *job, oh_error *err);
 /* dims.c: gives named dimensions their sizes. */
@@ -71,6 +81,7 @@ oh_status oh_job_add_training(oh_job *job, oh_error *err);
 
 /* advice.c: what can be changed in any net. */
 void oh_job_suggest(const oh_job *job, oh_changes *changes);
+void oh_job_doubt(const oh_job *job, oh_doubts *doubts);
 /* Whether --memonger would do something. */
 bool oh_job_could_share_gradients(const oh_job *job);
 /* For a family's `suggest`: Caffe2's memonger, in its own terms. */

@@ -11,9 +11,8 @@ static const oh_job *job_of(const oh_source *source) {
 
 static oh_status run(oh_source *source, const oh_target *target, const oh_settings *settings,
                      oh_trace *trace, oh_error *err) {
-    (void)target; /* the settings hold its limit and its devices */
-    const oh_job *job = job_of(source);
-    const oh_status status = oh_run(&job->workload, settings, trace, err);
+    oh_job *job = (oh_job *)source;
+    const oh_status status = oh_job_run(job, target, settings, trace, err);
     if (status == OH_INVALID && job->fixed_batch && settings->batch && !trace->too_large &&
         settings->batch != job->workload.batch)
         oh_error_prefix(
@@ -28,6 +27,7 @@ static oh_status run(oh_source *source, const oh_target *target, const oh_settin
 static void close_job(oh_source *source) {
     oh_job *job = (oh_job *)source;
     oh_request_free(&job->options);
+    oh_first_gpu_free(&job->first_gpu);
     oh_graph_free(job->graph);
     oh_config_free(&job->config);
     free(job->extras.options.items);
@@ -39,6 +39,12 @@ static void suggest(const oh_source *source, oh_changes *changes) {
     const oh_job *job = job_of(source);
     oh_job_suggest(job, changes);
     if (job->rules->suggest) job->rules->suggest(job, changes);
+}
+
+static void doubt(const oh_source *source, oh_doubts *doubts) {
+    const oh_job *job = job_of(source);
+    oh_job_doubt(job, doubts);
+    if (job->rules->doubt) job->rules->doubt(job, doubts);
 }
 
 static const char *describe_batch(const oh_source *source, int64_t batch, oh_arena *arena) {
@@ -93,6 +99,7 @@ static const oh_source_type net_type = {
     .run = run,
     .close = close_job,
     .suggest = suggest,
+    .doubt = doubt,
     .describe_batch = describe_batch,
     .describe_scale = describe_scale,
     .list_input_sizes = list_input_sizes,

@@ -96,6 +96,8 @@ oh_status oh_job_add_training(oh_job *job, oh_error *err) {
     for (int i = 0; derives && i < options->freezes.count; i++)
         OH_TRY(freeze(graph, options->freezes.items[i], err));
     if (derives && job->rules->before_training) job->rules->before_training(job);
+    job->derives_training = derives;
+    job->has_replicas |= replicates;
     const bool scatters = replicates && torch && !trains_itself;
     if (scatters) {
         OH_TRY(oh_data_parallel(graph, (int)options->gpus, err));

@@ -11,6 +11,7 @@ oh_status oh_check_size(oh_runner *r, const oh_tensor *tensor, int blob) {
                            oh_graph_name(r->graph, blob), oh_shape_text(&tensor->shape).text);
         extent = oh_size_mul(extent, oh_max(1, tensor->shape.dim[axis]));
     }
+    r->trace->uses_bfloat16 |= tensor->dtype == OH_BF16;
     if (extent <= OH_SIZE_LIMIT) return OH_OK;
     r->trace->too_large = true;
     return oh_fail(r->err, OH_INVALID,

@@ -45,8 +45,10 @@ static bool is_predictable(const progress *p) {
 static int range_length(const progress *p) {
     const int asked = p->settings->iterations;
     /* The last one updates, and the one before has had the largest scale too. */
-    if (!asked) return (int)oh_round_up(RANGE_DRAWS + 1, p->settings->accumulate) + 1;
-    return p->runner->real ? asked : (int)oh_min(asked, MOST_SIMULATED);
+    const int usual = (int)oh_round_up(RANGE_DRAWS + 1, p->settings->accumulate) + 1;
+    if (!asked) return usual;
+    if (p->runner->real) return asked;
+    return (int)oh_min(asked, p->settings->usual_draws ? usual : MOST_SIMULATED);
 }
 
 static double next_scale(const progress *p) {
@@ -54,15 +56,39 @@ static double next_scale(const progress *p) {
     const int iteration = p->runner->iteration + 1;
     if (!oh_settings_vary_scale(s) || iteration >= range_length(p) - 2) return s->scale_high;
     const double drawn =
-        s->scale_low + (s->scale_high - s->scale_low) * oh_random_uniform(s->seed, iteration);
+        s->scale_low +
+        (s->scale_high - s->scale_low) * oh_random_uniform(s->usual_draws ? 0 : s->seed, iteration);
     return fmin(fmax(round(drawn * 100) / 100, s->scale_low), s->scale_high);
+}
+
+static bool has_grown(const progress *p) {
+    const int last = p->runner->iteration, cycle = p->settings->accumulate;
+    const oh_iteration *iterations = p->trace->iterations.items;
+    return last >= cycle && iterations[last].end.tensor > iterations[last - cycle].end.tensor;
 }
 
 static bool is_finished(const progress *p) {
     const int done = p->runner->iteration + 1, asked = p->settings->iterations;
     if (oh_settings_vary_scale(p->settings)) return done >= range_length(p);
-    if (!asked) return is_predictable(p);
-    return done >= asked || (!p->runner->real && asked > MOST_SIMULATED && is_predictable(p));
+    if (asked && (done >= asked || p->runner->real)) return done >= asked;
+    /* A leak is extrapolated from the same point whatever is asked, so that it has one answer. */
+    const bool lists_each = asked && asked <= MOST_SIMULATED && p->settings->details;
+    return is_predictable(p) && (!lists_each || has_grown(p));
+}
+
+/* Once an iteration that only accumulates has repeated the one before, so will all up to the
+ * update. */
+static void skip_repeats(progress *p) {
+    oh_runner *r = p->runner;
+    const oh_settings *s = p->settings;
+    if (r->real || oh_settings_vary_scale(s) || r->iteration % s->accumulate < 2) return;
+    const oh_iteration now = p->trace->iterations.items[r->iteration];
+    const oh_iteration *before = &p->trace->iterations.items[r->iteration - 1];
+    if (!same_usage(&now.peak, &before->peak) || !same_usage(&now.end, &before->end)) return;
+    while ((r->iteration + 1) % s->accumulate && r->iteration + 1 != s->iterations) {
+        r->iteration++;
+        *OH_PUSH(p->trace->iterations) = now;
+    }
 }
 
 static void record_iteration(progress *p, double scale) {
@@ -101,56 +127,6 @@ static void record_iteration(progress *p, double scale) {
     r->rows = spare;
 }
 
-/* Where the leak will have used up the room that the peak leaves. */
-static void extrapolate_leak(const progress *p, const oh_node *leaker) {
-    oh_trace *trace = p->trace;
-    oh_growth *growth = &trace->growth;
-    if (trace->failure.happened) growth->full_iteration = trace->failure.iteration;
-    const int64_t limit = p->settings->room ? p->settings->room : p->settings->limit;
-    if (trace->failure.happened || limit == OH_NO_LIMIT) return;
-    const int64_t room = oh_max(0, limit - oh_trace_peak(trace)->driver);
-    growth->full_iteration = trace->iterations.count + room / growth->allocated_bytes;
-    if (p->settings->iterations && p->settings->iterations <= growth->full_iteration) return;
-    /* Which request is the last straw cannot be known, so the failure names the holder. */
-    const int output = leaker->output_count ? leaker->outputs[0] : OH_NO_BLOB;
-    const oh_owner asker = {.kind = OH_KIND_ACTIVATION, .blob = output, .node = leaker};
-    const int64_t bytes =
-        output == OH_NO_BLOB ? growth->bytes : p->runner->slots[output].held_bytes;
-    trace->failure = (oh_failure){.happened = true,
-                                  .extrapolated = true,
-                                  .iteration = (int)oh_min(growth->full_iteration, INT32_MAX),
-                                  .gpu = trace->fullest,
-                                  .asker = oh_holder_of(p->runner, &asker, bytes),
-                                  .cause = oh_record_call(p->runner, leaker),
-                                  .usage = *oh_trace_peak(trace),
-                                  .split = trace->gpus[trace->fullest].at_peak};
-    for (int i = 0; i < p->runner->graph->nodes.count; i++)
-        if (p->runner->graph->nodes.items[i] == leaker) trace->failure.op = i;
-}
-
-static void extrapolate_iterations(const progress *p) {
-    oh_trace *trace = p->trace;
-    const oh_growth *growth = &trace->growth;
-    if (trace->failure.happened && !trace->failure.extrapolated) return;
-    int wanted = p->settings->iterations;
-    if (trace->failure.happened) wanted = (int)oh_min(wanted, trace->failure.iteration);
-    while (trace->iterations.count < wanted && !oh_settings_vary_scale(p->settings)) {
-        const int cycle = (int)oh_min(p->settings->accumulate, trace->iterations.count);
-        oh_iteration next = trace->iterations.items[trace->iterations.count - cycle];
-        const int64_t asked = cycle * growth->bytes, rounded = cycle * growth->allocated_bytes;
-        const oh_usage was = next.peak;
-        next.peak = (oh_usage){.live = was.live + asked,
-                               .tensor = was.tensor + asked,
-                               .allocated = was.allocated + rounded,
-                               .reserved = was.reserved + rounded,
-                               .device = was.device + rounded,
-                               .driver = was.driver + rounded};
-        next.extrapolated = true;
-        oh_usage_raise(&trace->gpus[trace->fullest].peak, &next.peak);
-        *OH_PUSH(trace->iterations) = next;
-    }
-}
-
 static oh_status iterate(progress *p, oh_error *err) {
     oh_runner *r = p->runner;
     const int blobs = r->graph->blobs.count;
@@ -161,7 +137,9 @@ static oh_status iterate(progress *p, oh_error *err) {
         const double scale = next_scale(p);
         status = oh_runner_iterate(r, scale, err);
         if (status == OH_OK || status == OH_DEVICE_OOM) record_iteration(p, scale);
-        if (status == OH_OK && is_finished(p)) break;
+        if (status != OH_OK || is_finished(p)) break;
+        skip_repeats(p);
+        if (is_finished(p)) break;
     }
     if (watch && status == OH_OK) status = oh_hash_parameters(r, hashes + blobs, err);
     for (int blob = 0; watch && status == OH_OK && blob < blobs; blob++) {
@@ -189,9 +167,8 @@ oh_status oh_run(const oh_workload *workload, const oh_settings *settings, oh_tr
     if (status == OH_OK) {
         const oh_node *leaker;
         trace->growth = oh_growth_of(p.runner, &p.first_split, &leaker);
-        if (leaker) extrapolate_leak(&p, leaker);
-        extrapolate_iterations(&p);
         if (settings->details) oh_record_details(p.runner, &p.rows);
+        oh_extrapolate(p.runner, leaker);
     }
     free(p.rows.items);
     oh_runner_free(p.runner);

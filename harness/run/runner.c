@@ -20,6 +20,7 @@ static void open_places(oh_runner *r) {
                      {device, settings->limit,
                       .before_pascal = settings->compute_capability < OH_FIRST_PASCAL}},
             .context = settings->context,
+            .context_is_assumed = settings->context_is_assumed,
             .remembers_top = settings->details,
         };
     }

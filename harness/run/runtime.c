@@ -26,6 +26,7 @@ const oh_runtime_rules oh_runtimes[OH_RUNTIME_COUNT] = {
                         [OH_SCRATCH_SHARED_COLUMNS] = OH_FOR_CALL},
             .takes_blas_workspace = true,
             .zero_grad_frees = true,
+            .copies_gradients_for_decay = true,
             .drops_results = true,
             .allows_tf32 = true,
             .loads_kernels_lazily = true,

@@ -23,8 +23,9 @@ typedef struct {
     bool shares_cudnn_workspace; /* for the whole run; else each call takes its own, if it can */
     bool takes_blas_workspace;
     bool zero_grad_frees;
-    bool drops_results;        /* before the next iteration begins */
-    bool leaks_stored_tensors; /* those that a custom function keeps on its autograd node */
+    bool copies_gradients_for_decay; /* all of them at once, in SGD and Adam */
+    bool drops_results;              /* before the next iteration begins */
+    bool leaks_stored_tensors;       /* those that a custom function keeps on its autograd node */
     bool allows_tf32;
     bool loads_kernels_lazily;
     int typical_capability;   /* of the card that is assumed where none is named */

@@ -16,11 +16,13 @@ typedef struct {
     int iterations;               /* 0: until the peak has settled or its growth is steady */
     int accumulate;               /* iterations for each update */
     uint64_t seed;
+    bool usual_draws; /* a range of scales is drawn as without --seed and --iters */
 
     oh_device *devices[OH_MAX_GPUS]; /* by the net's GPU number; NULL: simulated */
     int64_t limit;                   /* for allocations on each GPU, or OH_NO_LIMIT */
     int64_t room;                    /* the same where only a real card enforces it; or 0 */
     int64_t context;                 /* added to device bytes where they are not measured */
+    bool context_is_assumed;         /* also where they are: the GPU stands in for another card */
 
     bool details;    /* record rows, blobs and losses; a search's trials need none */
     bool for_checks; /* no TF32, and even what planning has worked out runs on the device */

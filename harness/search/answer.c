@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "harness/search/variant.h"
+
 oh_status oh_attach_devices(oh_source *source, const oh_target *target, oh_settings *settings,
                             oh_error *err) {
     const int net_gpus = source->gpu_count;
@@ -22,6 +24,9 @@ static oh_status examine_range(oh_answer *a, oh_error *err) {
     const double low = settings.scale_low, high = settings.scale_high;
     oh_boundary b = {OH_OVER_SCALE,
                      a->verdict == OH_OOM ? (int64_t)ceil(high * 100 - 1e-6) - 1 : OH_SCALE_STEPS};
+    b.value_only = true;
+    b.hint = (int64_t)(high * 100 *
+                       sqrt((double)a->target->capacity / (double)oh_trace_device_bytes(a->need)));
     OH_TRY(oh_find_boundary(a->source, a->target, &settings, &b, err));
     a->has_range = true;
     a->largest_scale = (double)b.largest / 100;
@@ -55,6 +60,24 @@ static void note_what_was_modelled(oh_answer *a) {
                             "it grows further, and is given back when needed.");
 }
 
+static oh_status find_need(oh_answer *a, oh_error *err) {
+    const oh_failure *failure = &a->run.failure;
+    const bool stopped = failure->happened && !failure->extrapolated;
+    const bool has_spare_cache =
+        !failure->happened && a->target->limited && oh_cache_outgrows_need(&a->settings);
+    if (!stopped && !has_spare_cache) return OH_OK;
+    oh_settings unlimited = oh_unlimited(&a->settings);
+    unlimited.details = true;
+    OH_TRY(oh_source_run(a->source, a->target, &unlimited, &a->predicted, err));
+    if (stopped || oh_trace_device_bytes(&a->predicted) < oh_trace_device_bytes(&a->run))
+        a->need = &a->predicted;
+    if (!stopped && a->need != &a->run)
+        oh_notes_add(&a->assumptions,
+                     "With room on this card the cache grows, and nvidia-smi shows up to %s.",
+                     oh_size_text(oh_trace_device_bytes(&a->run)).text);
+    return OH_OK;
+}
+
 static oh_status run_and_judge(oh_answer *a, oh_error *err) {
     oh_source *source = a->source;
     const oh_target *target = a->target;
@@ -63,14 +86,9 @@ static oh_status run_and_judge(oh_answer *a, oh_error *err) {
     settings->details = true;
     OH_TRY(oh_source_run(source, target, settings, &a->run, err));
     OH_TRY(oh_judge(source, target, settings, &a->run, &a->verdict, err));
-    if (a->run.failure.happened && !a->run.failure.extrapolated) {
-        oh_settings unlimited = oh_unlimited(settings);
-        unlimited.details = true;
-        a->need = &a->predicted;
-        OH_TRY(oh_source_run(source, target, &unlimited, &a->predicted, err));
-    }
+    OH_TRY(find_need(a, err));
     const oh_failure *failure = &a->run.failure;
-    a->fragments = a->need == &a->predicted && failure->asker.bytes &&
+    a->fragments = failure->happened && !failure->extrapolated && failure->asker.bytes &&
                    failure->usage.reserved - failure->usage.allocated >= failure->asker.bytes &&
                    oh_trace_peak(a->need)->allocated -
                            a->need->gpus[a->need->fullest].at_peak.bytes[OH_KIND_WORKSPACE] <=
@@ -92,6 +110,12 @@ oh_status oh_answer_find(oh_answer *a, oh_source *source, const oh_target *targe
     OH_TRY(source->type->answer ? source->type->answer(a, err) : run_and_judge(a, err));
     gather_notes(a);
     if (!source->type->answer) note_what_was_modelled(a);
+    if (a->need->uses_bfloat16 && target->card &&
+        target->compute_capability < OH_FIRST_WITH_BFLOAT16)
+        oh_notes_add(&a->warnings, "It uses bfloat16, which the %s does not have.",
+                     target->card->name);
+    const oh_trial own = {.verdict = a->verdict, .device_bytes = oh_trace_device_bytes(a->need)};
+    oh_weigh_doubts(source, target, &own, &a->warnings);
     return OH_OK;
 }
 

@@ -1,7 +1,7 @@
 /* Everything that `ophunt NET` says about a source. */
 #pragma once
 
-#include "harness/search/trial.h"
+#include "harness/search/boundary.h"
 
 typedef struct {
     oh_words options;   /* to add to the command */
@@ -15,7 +15,7 @@ typedef struct oh_answer {
     const oh_target *target;
     oh_settings settings;
     oh_trace run;         /* within the limit */
-    oh_trace predicted;   /* without it, if `run` failed */
+    oh_trace predicted;   /* without it, if `run` failed or its cache outgrew its need */
     const oh_trace *need; /* the one of the two that went through the whole net */
     oh_verdict verdict;
     const oh_card *smallest;

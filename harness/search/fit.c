@@ -6,6 +6,7 @@
 #include "harness/base/bisect.h"
 #include "harness/base/limits.h"
 #include "harness/search/answer.h"
+#include "harness/search/variant.h"
 
 enum { LEAST_POINTS = 4 }; /* of the frontier, whose batch doubles from one to the next */
 
@@ -91,9 +92,19 @@ static oh_status confirm(searcher *s, oh_boundary *b) {
 }
 
 static oh_status search(searcher *s, oh_boundary *b, oh_axis axis, int64_t most) {
-    *b = (oh_boundary){axis, most};
+    *b = (oh_boundary){.axis = axis, .most = most, .checks_below = true};
     OH_TRY(predict(s, &s->settings, b));
     return oh_target_is_real(s->fit->target) ? confirm(s, b) : OH_OK;
+}
+
+/* In hundredths: the scale that gives that batch as many pixels as the nearest known boundary has.
+ */
+static int64_t scale_hint(const oh_fit *fit, int64_t batch) {
+    oh_frontier_point known = {fit->batch.largest, fit->source->settings.scale_high};
+    const oh_frontier_point *last =
+        fit->frontier.count ? &fit->frontier.items[fit->frontier.count - 1] : NULL;
+    if (last && last->beyond.verdict && batch != known.batch) known = *last;
+    return (int64_t)(100 * known.scale * sqrt((double)known.batch / (double)batch));
 }
 
 static oh_status add_point(searcher *s, int64_t batch, int64_t most_scale) {
@@ -104,6 +115,7 @@ static oh_status add_point(searcher *s, int64_t batch, int64_t most_scale) {
     oh_frontier_point point = {batch, settings.scale_high};
     if (fit->scale.most) {
         oh_boundary b = as_given ? fit->scale : (oh_boundary){OH_OVER_SCALE, most_scale};
+        b.hint = scale_hint(fit, batch);
         if (!as_given) OH_TRY(predict(s, &settings, &b));
         point = (oh_frontier_point){batch, (double)b.largest / 100, b.at, b.beyond};
         if (b.largest) oh_settings_move(&settings, OH_OVER_SCALE, b.largest);
@@ -165,6 +177,7 @@ oh_status oh_fit_find(oh_fit *fit, oh_source *source, const oh_target *target,
     OH_TRY(status);
     OH_TRY(oh_try(source, target, &s.settings, &fit->as_given, err));
     fit->trials = 2;
+    oh_weigh_doubts(source, target, &fit->as_given, &fit->warnings);
     if (target->limited && source->has_images)
         OH_TRY(search(&s, &fit->scale, OH_OVER_SCALE, OH_SCALE_STEPS));
     if (target->limited && source->has_batch)

@@ -1,7 +1,7 @@
 /* The largest batch and scale that fit. */
 #pragma once
 
-#include "harness/search/trial.h"
+#include "harness/search/boundary.h"
 
 typedef struct {
     int64_t batch;

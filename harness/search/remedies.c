@@ -1,7 +1,7 @@
 #include <stdlib.h>
 
 #include "harness/search/answer.h"
-#include "harness/session/frontend.h"
+#include "harness/search/variant.h"
 
 typedef struct {
     oh_answer *answer;
@@ -11,54 +11,14 @@ typedef struct {
 
 #define TEXT(...) oh_arena_printf(&a->answer->arena, __VA_ARGS__)
 
-/* The user's command with more words. */
-typedef struct {
-    oh_request request;
-    oh_source *source;
-    oh_settings settings;
-    oh_target own_target; /* a predicted context follows the runtime */
-    const oh_target *target;
-} variant;
-
-/* Close it whatever the status. */
-static oh_status open_variant(const adviser *a, const oh_words *more, oh_purpose purpose,
-                              variant *v) {
-    const oh_source *source = a->answer->source;
-    *v = (variant){.target = a->answer->target};
-    OH_TRY(oh_request_extend(source->request, NULL, more, &v->request, a->err));
-    OH_TRY(oh_source_open(source->context, &v->request, purpose, &v->source, a->err));
-    if (!v->target->gpu_count) {
-        v->target = &v->own_target;
-        OH_TRY(oh_target_open(&v->own_target, &v->request, v->source->settings.runtime, a->err));
-    }
-    v->settings = oh_target_settings(v->target, &v->source->settings);
-    return OH_OK;
-}
-
-static void close_variant(variant *v) {
-    oh_target_close(&v->own_target);
-    oh_source_close(v->source);
-    oh_request_free(&v->request);
-}
-
-static oh_status measure(const adviser *a, const variant *v, const oh_settings *settings,
-                         oh_remedy *remedy) {
-    oh_trial trial;
-    OH_TRY(oh_try(v->source, v->target, settings, &trial, a->err));
-    remedy->verdict = trial.verdict;
-    const oh_settings unlimited = oh_unlimited(settings);
-    if (trial.verdict == OH_OOM) OH_TRY(oh_try(v->source, v->target, &unlimited, &trial, a->err));
-    remedy->device_bytes = trial.device_bytes;
-    return OH_OK;
-}
-
 /* A change that the net refuses, or that saves under 1%, is no remedy. */
-static void offer_run(adviser *a, const variant *v, const oh_settings *settings, const char *advice,
-                      const char *const *words, int count) {
+static void offer_run(adviser *a, const oh_variant_run *v, const oh_settings *settings,
+                      const char *advice, const char *const *words, int count) {
     oh_answer *answer = a->answer;
     oh_remedy remedy = {.advice = advice};
     const int64_t before = oh_trace_device_bytes(answer->need);
-    if (measure(a, v, settings, &remedy) != OH_OK) return;
+    if (oh_variant_predict(v, settings, &remedy.verdict, &remedy.device_bytes, a->err) != OH_OK)
+        return;
     if (remedy.verdict >= answer->verdict && remedy.device_bytes > before - before / 100) return;
     oh_words_add(&remedy.options, words, count);
     *OH_PUSH(answer->remedies) = remedy;
@@ -70,11 +30,12 @@ static void offer_changes(adviser *a, oh_harm least, oh_harm most) {
         for (int i = 0; i < a->changes.list.count; i++) {
             const oh_change *change = &a->changes.list.items[i];
             if (change->harm != harm) continue;
-            variant v;
-            if (open_variant(a, &change->options, OH_TO_RUN, &v) == OH_OK)
+            oh_variant_run v;
+            if (oh_variant_open(&v, a->answer->source, a->answer->target, &change->options,
+                                OH_TO_RUN, a->err) == OH_OK)
                 offer_run(a, &v, &v.settings, change->advice, change->options.items,
                           change->options.count);
-            close_variant(&v);
+            oh_variant_close(&v);
         }
     }
 }
@@ -85,10 +46,21 @@ static const char *batch_advice(adviser *a, int64_t batch) {
 }
 
 /* The largest value below the present one that leaves a tenth to spare, or else just fits. */
-static int64_t largest_below(adviser *a, const variant *v, const oh_settings *settings,
+static int64_t largest_below(adviser *a, const oh_variant_run *v, const oh_settings *settings,
                              oh_axis axis, int64_t present) {
+    /* Memory is roughly in proportion to the batch, and to the square of the scale. */
+    const double share =
+        (double)v->target->capacity / (double)oh_trace_device_bytes(a->answer->need);
+    const int64_t hint =
+        settings->batch != v->settings.batch
+            ? 0
+            : llround((double)present * (axis == OH_OVER_BATCH ? share : sqrt(share)));
     for (int spares = 1; spares >= (a->answer->verdict == OH_TIGHT); spares--) {
-        oh_boundary b = {axis, present - 1, spares};
+        oh_boundary b = {.axis = axis,
+                         .most = present - 1,
+                         .spares_tenth = spares,
+                         .value_only = true,
+                         .hint = hint};
         if (oh_find_boundary(v->source, v->target, settings, &b, a->err) != OH_OK) return 0;
         if (b.largest) return b.largest;
     }
@@ -96,7 +68,7 @@ static int64_t largest_below(adviser *a, const variant *v, const oh_settings *se
 }
 
 /* With `batch` 0 the batch stays. */
-static void offer_scale(adviser *a, const variant *v, int64_t batch) {
+static void offer_scale(adviser *a, const oh_variant_run *v, int64_t batch) {
     oh_settings moved = v->settings;
     if (batch) moved.batch = batch;
     const int64_t steps =
@@ -116,7 +88,7 @@ static void offer_scale(adviser *a, const variant *v, int64_t batch) {
 }
 
 /* Gives whether the smaller batch is enough. */
-static bool offer_batch(adviser *a, const variant *v) {
+static bool offer_batch(adviser *a, const oh_variant_run *v) {
     const int64_t batch =
         largest_below(a, v, &v->settings, OH_OVER_BATCH, oh_source_batch(v->source));
     oh_settings moved = v->settings;
@@ -133,16 +105,17 @@ oh_status oh_answer_add_remedies(oh_answer *answer, oh_error *err) {
     adviser a = {.answer = answer, .changes.arena = &answer->arena, .err = err};
     if (source->type->suggest) source->type->suggest(source, &a.changes);
     offer_changes(&a, OH_HARM_NONE, OH_HARM_BATCH);
-    variant v;
+    oh_variant_run v;
     const bool resizes =
-        open_variant(&a, NULL, OH_TO_RESIZE, &v) == OH_OK && answer->run.growth.trend != OH_LEAK;
+        oh_variant_open(&v, source, answer->target, NULL, OH_TO_RESIZE, err) == OH_OK &&
+        answer->run.growth.trend != OH_LEAK;
     const bool has_batch = resizes && v.source->has_batch && oh_source_batch(v.source) > 1;
     const bool has_images = resizes && v.source->has_images;
     const bool batch_is_enough = has_batch && offer_batch(&a, &v);
     offer_changes(&a, OH_HARM_SAMPLING, OH_HARM_SCALE);
     if (has_images && has_batch && !batch_is_enough) offer_scale(&a, &v, 1);
     if (has_images) offer_scale(&a, &v, 0);
-    close_variant(&v);
+    oh_variant_close(&v);
     free(a.changes.list.items);
     return OH_OK;
 }

@@ -36,6 +36,21 @@ typedef struct {
 void oh_changes_add(oh_changes *changes, oh_harm harm, const char *advice, const char *const *words,
                     int count);
 
+/* Something that was assumed not to be so, and would take more memory. */
+typedef struct {
+    const char *supposition; /* "the optimizer is Adam" */
+    oh_words options;        /* that say so; the items are in the arena */
+    bool is_likely;          /* it is worth a warning even if the verdict stays */
+} oh_doubt;
+
+typedef struct {
+    oh_arena arena;
+    OH_VECTOR(oh_doubt) list;
+} oh_doubts;
+
+oh_doubt *oh_doubts_add(oh_doubts *doubts, const char *supposition, const char *const *words,
+                        int count);
+
 /* Another size that the main input may have, and the option that gives it. */
 typedef struct {
     oh_shape shape;
@@ -63,6 +78,8 @@ typedef struct {
     /* Frees what the source adds to oh_source. */
     void (*close)(oh_source *source);
 
+    /* Each doubt is run, and becomes a warning if it would turn the verdict. */
+    void (*doubt)(const oh_source *source, oh_doubts *doubts);
     /* For remedies, in the user's own terms. */
     void (*suggest)(const oh_source *source, oh_changes *changes);
     const char *(*describe_batch)(const oh_source *source, int64_t batch, oh_arena *arena);
@@ -96,7 +113,8 @@ struct oh_source {
     bool scale_is_capped;       /* no input is ever larger than the settings' scale */
     oh_notes used;              /* files that were read without being named */
     oh_notes warnings, assumptions;
-    oh_arena arena; /* for what must outlive a trace */
+    const char *remark; /* a line to stand under every verdict; or NULL */
+    oh_arena arena;     /* for what must outlive a trace */
 };
 
 static inline oh_status oh_source_run(oh_source *source, const oh_target *target,

@@ -167,6 +167,7 @@ void oh_target_attach(const oh_target *target, int net_gpus, int fullest, oh_set
         if (!settings->devices[gpu] && next < target->gpu_count)
             settings->devices[gpu] = target->gpus[next++];
     }
+    settings->context_is_assumed = !target->limit_is_real;
     if (!target->limit_is_real) return;
     settings->room = settings->limit;
     settings->limit = OH_NO_LIMIT;

@@ -40,6 +40,29 @@ void oh_detectron_suggest(const oh_job *job, oh_changes *changes) {
                     oh_arena_printf(changes->arena, "%" PRId64, half));
 }
 
+/* CBNet's fork reads stock configs, and changes the backbone in its code. */
+static bool name_says_two_backbones(const oh_job *job) {
+    const char *name = oh_path_name(job->source.name);
+    return strcasestr(name, "dual") || strcasestr(name, "triple") || strcasestr(name, "cbnet");
+}
+
+void oh_detectron_doubt(const oh_job *job, oh_doubts *doubts) {
+    const oh_config *config = &job->config;
+    if (job->from_config && !oh_config_has(config, "OPHUNT.BACKBONES") &&
+        name_says_two_backbones(job))
+        oh_doubts_add(doubts, "the config is for CBNet's second backbone, as its name says",
+                      OH_WORDS("--set", "OPHUNT.BACKBONES=2"))
+            ->is_likely = true;
+    if (oh_detectron_assumes_one_orientation(job))
+        oh_doubts_add(doubts, "a batch mixes portrait and landscape images",
+                      OH_WORDS("--set", "TRAIN.ASPECT_GROUPING=False"));
+}
+
+bool oh_detectron_assumes_one_orientation(const oh_job *job) {
+    return !oh_config_bool(&job->config, "OPHUNT.INFERENCE") && !job->source.settings.input.rank &&
+           oh_config_bool(&job->config, "TRAIN.ASPECT_GROUPING") && images_at(job, 1).count > 1;
+}
+
 /* The linear scaling rule: the rate falls with the batch, and the schedule grows. */
 const char *oh_detectron_describe_batch(const oh_job *job, int64_t batch, oh_arena *arena) {
     if (!oh_graph_trains(job->graph)) return oh_job_describe_batch(job, batch, arena);

@@ -13,6 +13,8 @@ oh_status oh_detectron_load(oh_job *job, oh_error *err);
 
 /* advice.c: see oh_net_rules. */
 void oh_detectron_suggest(const oh_job *job, oh_changes *changes);
+void oh_detectron_doubt(const oh_job *job, oh_doubts *doubts);
+bool oh_detectron_assumes_one_orientation(const oh_job *job);
 const char *oh_detectron_describe_batch(const oh_job *job, int64_t batch, oh_arena *arena);
 const char *oh_detectron_describe_scale(const oh_job *job, double scale, oh_arena *arena);
 void oh_detectron_list_widths(const oh_job *job, oh_input_sizes *sizes, oh_arena *arena);

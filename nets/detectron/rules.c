@@ -21,6 +21,7 @@ static oh_status adopt(oh_job *job, oh_error *err) {
     job->workload.batch = infers ? 1 : oh_config_int(config, "TRAIN.IMS_PER_BATCH");
     if (oh_config_bool(config, "FPN.FPN_ON"))
         job->workload.stride = oh_config_int(config, "FPN.COARSEST_STRIDE");
+    job->has_replicas = oh_graph_gpu_count(job->graph) > 1;
     job->uses_nccl = oh_config_bool(config, "USE_NCCL");
     job->source.has_batch = job->source.has_images = job->source.scale_is_capped = true;
     return OH_OK;
@@ -31,12 +32,24 @@ static oh_status check_data(const oh_shape *shape, oh_error *err) {
     return oh_fail(err, OH_INVALID, "Detectron's data is Nx3xHxW, as 1x3x800x1088");
 }
 
+static oh_status note_orientation(oh_job *job, oh_error *err) {
+    (void)err;
+    if (oh_detectron_assumes_one_orientation(job))
+        oh_notes_add(
+            &job->source.assumptions,
+            "The images of a batch are all portrait or all landscape; a mixed batch is padded "
+            "to a square (--set TRAIN.ASPECT_GROUPING=False).");
+    return OH_OK;
+}
+
 const oh_net_rules oh_detectron_rules = {
     .runtime = OH_CAFFE2,
     .main_input = "gpu_0/data",
     .check_main_input = check_data,
     .adopt = adopt,
+    .restore = note_orientation,
     .suggest = oh_detectron_suggest,
+    .doubt = oh_detectron_doubt,
     .describe_batch = oh_detectron_describe_batch,
     .describe_scale = oh_detectron_describe_scale,
     .list_input_sizes = oh_detectron_list_widths,
