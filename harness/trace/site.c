@@ -73,3 +73,31 @@ void oh_holders_merge(oh_holders *holders) {
     holders->count = (int)(sum - holders->items) + 1;
     qsort(holders->items, (size_t)holders->count, sizeof *holders->items, by_size);
 }
+
+static int compare_lines(const oh_holder *a, const oh_holder *b) {
+    const int order = compare_texts(a->site.file, b->site.file);
+    if (order || !a->site.file) return order;
+    return (a->site.line > b->site.line) - (a->site.line < b->site.line);
+}
+
+static int by_line_then_size(const void *first, const void *second) {
+    const int order = compare_lines(first, second);
+    return order ? order : by_size(first, second);
+}
+
+void oh_holders_merge_by_line(oh_holders *holders) {
+    if (!holders->count) return;
+    qsort(holders->items, (size_t)holders->count, sizeof *holders->items, by_line_then_size);
+    oh_holder *sum = holders->items;
+    for (int i = 1; i < holders->count; i++) {
+        const oh_holder *part = &holders->items[i];
+        if (compare_lines(sum, part)) {
+            *++sum = *part;
+        } else {
+            sum->bytes += part->bytes;
+            sum->count += part->count;
+        }
+    }
+    holders->count = (int)(sum - holders->items) + 1;
+    qsort(holders->items, (size_t)holders->count, sizeof *holders->items, by_size);
+}

@@ -47,3 +47,6 @@ typedef struct {
 /* Adds up, in place, the holders that differ only in their outputs, and sorts them. Each sum keeps
  * the output of its largest part. */
 void oh_holders_merge(oh_holders *holders);
+/* The same for the holders of one source line. Each sum keeps the site and kind of its largest
+ * part. */
+void oh_holders_merge_by_line(oh_holders *holders);

@@ -23,6 +23,7 @@ typedef struct {
     oh_dtype dtype;
     oh_shape shape;
     int64_t delta; /* of tensor bytes, since the row before on that GPU */
+    int64_t peak;  /* in a recording: the most tensor bytes while it ran */
     oh_usage usage;
     oh_split split;
 } oh_row;
@@ -57,6 +58,7 @@ typedef struct {
 typedef struct {
     double scale;
     oh_usage peak, end;
+    int64_t step; /* in a recording, which may leap over steps: its number */
     bool extrapolated;
     bool has_loss;
     double loss; /* the sum of the net's losses, in a real run */
@@ -70,6 +72,9 @@ typedef struct {
     int64_t bytes, allocated_bytes; /* in each iteration */
     oh_site holder;
     int64_t full_iteration; /* -1 without a limit */
+    /* In a recording, whose peak has all the steps that are known to come: what a leak with no
+     * known end adds in those that may. 0 if it ends. */
+    int64_t later_bytes;
     /* A warm-up. */
     int level_from;
     oh_split late; /* what the highest peak has over the first */
@@ -104,6 +109,7 @@ typedef struct {
     bool too_large; /* the run failed because a size overflows */
     /* That it was made from, which must outlive any report of it; NULL for a net. */
     const struct oh_recording *recording;
+    const struct oh_findings *findings; /* with a recording */
     oh_notes assumptions;
     oh_notes warnings; /* assumptions that could turn the verdict */
 } oh_trace;
