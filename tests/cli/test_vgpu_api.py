@@ -80,7 +80,7 @@ def test_constants(options):
     rows = rows_of("constants.inc", "CONSTANT")
     known = set(re.findall(r"\w+", headers))
     later = [name for name, _ in rows if name not in known]
-    assert all(re.search("DEVICEPROP|ENGINECFG|^ncclNumOps", name) for name in later), later
+    assert all(re.search("DEVICEPROP|ENGINECFG|ncclBfloat16", name) for name in later), later
     check(options, [(f"{name} == {value}", name) for name, value in rows if name in known])
 
 
