@@ -5,6 +5,8 @@
 #include "harness/op/element.h"
 #include "harness/op/random.h"
 
+enum { DRAWS = 4 }; /* of each case that has variables */
+
 typedef struct {
     oh_graph *graph;
     int64_t variables[26];
@@ -117,8 +119,9 @@ static oh_status add_outputs(maker *m, const oh_op *op, const oh_case *spec, oh_
     return OH_OK;
 }
 
-oh_status oh_test_from_case(oh_test *test, const oh_registry *registry, const oh_op *op,
-                            const oh_case *spec, uint64_t seed, oh_error *err) {
+/* `seed` chooses the values of the case's variables. */
+static oh_status make_test(oh_test *test, const oh_registry *registry, const oh_op *op,
+                           const oh_case *spec, uint64_t seed, oh_error *err) {
     *test = (oh_test){.graph = oh_graph_new(),
                       .registry = registry,
                       .iterations = 1,
@@ -143,4 +146,17 @@ oh_status oh_test_from_case(oh_test *test, const oh_registry *registry, const oh
     }
     OH_TRY(add_inputs(&m, spec, node));
     return add_outputs(&m, op, spec, node, test);
+}
+
+oh_status oh_test_case(const oh_registry *registry, const oh_op *op, const oh_case *spec,
+                       oh_device *gpu, uint64_t seed, oh_error *err) {
+    oh_status status = OH_OK;
+    for (int draw = 0; draw < (spec->vary ? DRAWS : 1) && status == OH_OK; draw++) {
+        const uint64_t drawn = oh_random_bits(seed, draw);
+        oh_test test;
+        status = make_test(&test, registry, op, spec, drawn, err);
+        if (status == OH_OK) status = oh_test_run(&test, gpu, drawn, err);
+        oh_test_free(&test);
+    }
+    return status;
 }

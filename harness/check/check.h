@@ -26,18 +26,20 @@ typedef struct {
     bool from_onnx;
 } oh_test;
 
-/* Free the test whatever the status. `seed` chooses the values of a case's variables. */
-oh_status oh_test_from_case(oh_test *test, const oh_registry *registry, const oh_op *op,
-                            const oh_case *spec, uint64_t seed, oh_error *err);
-/* Caffe2's net.pb, inputs.pb and outputs.pb, or ONNX's model.onnx and test_data_set_0. Sets
- * `*unsupported` if the case needs an operator or a type that ophunt does not have. */
+/* Caffe2's net.pb, inputs.pb and outputs.pb, or ONNX's model.onnx and test_data_set_0. Free the
+ * test whatever the status. */
 oh_status oh_test_from_folder(oh_test *test, const oh_registry *registry, const char *folder,
-                              bool *unsupported, oh_error *err);
+                              oh_error *err);
 bool oh_is_test_folder(const char *folder);
 void oh_test_free(oh_test *test);
 
-/* Runs the four checks; `gpu` may be NULL. The message says which failed, and where. */
+/* Runs the four checks; `gpu` may be NULL. The message says which failed, and where. Like reading a
+ * test, it gives OH_UNSUPPORTED for an operator or a type that ophunt lacks. */
 oh_status oh_test_run(oh_test *test, oh_device *gpu, uint64_t seed, oh_error *err);
+
+/* Makes and runs one of an operator's own cases, several times if it has variables. */
+oh_status oh_test_case(const oh_registry *registry, const oh_op *op, const oh_case *spec,
+                       oh_device *gpu, uint64_t seed, oh_error *err);
 
 /* Between the files of this folder. */
 typedef struct {

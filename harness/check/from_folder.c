@@ -68,7 +68,7 @@ static oh_status read_onnx(loader *l) {
     for (int i = 0; i < graph->feeds.count; i++) {
         if (graph->feeds.items[i].is_weight) continue;
         if (!graph->feeds.items[i].value.dtype)
-            return oh_fail(l->err, OH_INVALID, "an input that is no tensor is not supported");
+            return oh_fail(l->err, OH_UNSUPPORTED, "an input that is no tensor is not supported");
         OH_TRY(read_onnx_tensor(l, "input", &l->inputs));
         oh_constant *value = &graph->feeds.items[i].value;
         const oh_dtype declared = value->dtype;
@@ -134,21 +134,18 @@ static bool draws_at_random(const oh_test *test) {
 static oh_status refuse_unknown(oh_node *node, void *context) {
     const loader *l = context;
     if (oh_registry_find(l->test->registry, node->type, node->opset)) return OH_OK;
-    return oh_fail(l->err, OH_INVALID, "operator %s is not supported", node->type);
+    return oh_fail(l->err, OH_UNSUPPORTED, "operator %s is not supported", node->type);
 }
 
 oh_status oh_test_from_folder(oh_test *test, const oh_registry *registry, const char *folder,
-                              bool *unsupported, oh_error *err) {
+                              oh_error *err) {
     *test = (oh_test){.graph = oh_graph_new(), .registry = registry, .iterations = 1};
     loader l = {test, folder, .err = err};
     const bool onnx = test->from_onnx = !has_file(folder, "net.pb");
     oh_status status = onnx ? read_onnx(&l) : read_caffe2(&l);
     if (oh_nodes_visit(test->graph->nodes.items, test->graph->nodes.count, refuse_unknown, &l) !=
         OH_OK)
-        status = OH_INVALID;
-    *unsupported =
-        onnx && status != OH_OK &&
-        (strstr(err->text, "not supported") || strstr(err->text, "no standard operator set"));
+        status = OH_UNSUPPORTED;
     if (status == OH_OK) status = expect_outputs(&l);
     for (int i = 0; status == OH_OK && draws_at_random(test) && i < test->expected.count; i++)
         test->expected.items[i].tensor.data = NULL;

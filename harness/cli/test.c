@@ -6,9 +6,6 @@
 #include "harness/base/limits.h"
 #include "harness/check/check.h"
 #include "harness/cli/cli.h"
-#include "harness/op/random.h"
-
-enum { DRAWS = 4 }; /* of each case that has variables */
 
 typedef struct {
     oh_command *command;
@@ -40,14 +37,8 @@ static void record(tester *t, oh_status status, const char *name, const oh_error
 
 static void run_built_in(tester *t, const oh_op *op, const oh_case *spec) {
     oh_error err;
-    oh_status status = OH_OK;
-    for (int draw = 0; draw < (spec->vary ? DRAWS : 1) && status == OH_OK; draw++) {
-        const uint64_t seed = oh_random_bits(t->seed, draw);
-        oh_test test;
-        status = oh_test_from_case(&test, &t->command->context->registry, op, spec, seed, &err);
-        if (status == OH_OK) status = oh_test_run(&test, t->gpu, seed, &err);
-        oh_test_free(&test);
-    }
+    const oh_status status =
+        oh_test_case(&t->command->context->registry, op, spec, t->gpu, t->seed, &err);
     record(t, status, oh_arena_printf(&t->doc.arena, "%s, %s", op->name, spec->name), &err,
            (const char *[]){"--op", op->name}, 2);
 }
@@ -55,12 +46,10 @@ static void run_built_in(tester *t, const oh_op *op, const oh_case *spec) {
 static void run_folder(tester *t, const char *folder) {
     oh_error err;
     oh_test test;
-    bool unsupported = false;
-    oh_status status =
-        oh_test_from_folder(&test, &t->command->context->registry, folder, &unsupported, &err);
+    oh_status status = oh_test_from_folder(&test, &t->command->context->registry, folder, &err);
     if (status == OH_OK) status = oh_test_run(&test, t->gpu, t->seed, &err);
-    unsupported |=
-        status != OH_OK && test.from_onnx && strstr(err.text, "its kernel takes float32");
+    /* ONNX's cases cover its whole standard; Caffe2's are made for the operators here. */
+    const bool unsupported = status == OH_UNSUPPORTED && test.from_onnx;
     oh_test_free(&test);
     t->skipped += unsupported;
     if (!unsupported)

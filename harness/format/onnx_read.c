@@ -26,7 +26,7 @@ static const char *entry_value(Onnx__Entry *const *entries, size_t count, const 
 static oh_status read_tensor(reader *r, const Onnx__TensorProto *proto, oh_constant *tensor) {
     *tensor = (oh_constant){oh_dtype_from_onnx(proto->data_type)};
     if (tensor->dtype == OH_UNSET)
-        return oh_fail(r->im.err, OH_INVALID, "tensors of ONNX type %d are not supported",
+        return oh_fail(r->im.err, OH_UNSUPPORTED, "tensors of ONNX type %d are not supported",
                        proto->data_type);
     OH_TRY(oh_import_shape(&r->im, proto->dims, proto->n_dims, &tensor->shape));
     const char *location = entry_value(proto->external_data, proto->n_external_data, "location");
@@ -108,7 +108,7 @@ static oh_status read_input(reader *r, const Onnx__ValueInfoProto *proto) {
     if (!type || !type->shape) return OH_OK;
     feed->value.dtype = oh_dtype_from_onnx(type->elem_type);
     if (feed->value.dtype == OH_UNSET || type->shape->n_dim > OH_MAX_RANK)
-        return oh_fail(r->im.err, OH_INVALID,
+        return oh_fail(r->im.err, OH_UNSUPPORTED,
                        "input %s has ONNX type %d and rank %zu, which is "
                        "not supported",
                        proto->name, type->elem_type, type->shape->n_dim);
@@ -128,16 +128,18 @@ static oh_status read_graph(reader *r, const Onnx__GraphProto *proto, oh_subnet 
         oh_feed *feed;
         OH_TRY(add_feed(r, proto->initializer[i]->name, &feed));
         feed->is_weight = true;
-        if (read_tensor(r, proto->initializer[i], &feed->value) != OH_OK)
-            return oh_wrap(r->im.err, OH_INVALID, "weight %s", proto->initializer[i]->name);
+        const oh_status status = read_tensor(r, proto->initializer[i], &feed->value);
+        if (status != OH_OK)
+            return oh_wrap(r->im.err, status, "weight %s", proto->initializer[i]->name);
     }
     for (size_t i = 0; i < proto->n_input; i++)
         if (!proto->input[i]->name || oh_graph_find(graph, proto->input[i]->name) == OH_NO_BLOB)
             OH_TRY(read_input(r, proto->input[i]));
     net->nodes = oh_arena_alloc(&graph->arena, proto->n_node, sizeof *net->nodes);
-    for (; net->count < (int)proto->n_node; net->count++)
-        if (read_node(r, proto->node[net->count], &net->nodes[net->count]) != OH_OK)
-            return oh_wrap(r->im.err, OH_INVALID, "node %d", net->count);
+    for (; net->count < (int)proto->n_node; net->count++) {
+        const oh_status status = read_node(r, proto->node[net->count], &net->nodes[net->count]);
+        if (status != OH_OK) return oh_wrap(r->im.err, status, "node %d", net->count);
+    }
     net->outputs = oh_arena_alloc(&graph->arena, proto->n_output, sizeof(int));
     for (size_t i = 0; i < proto->n_output; i++) {
         const char *name = proto->output[i]->name ? proto->output[i]->name : "";
@@ -167,6 +169,11 @@ static oh_status read_model(reader *r, const Onnx__ModelProto *model) {
     for (size_t i = 0; i < model->n_opset_import; i++)
         if (is_standard(model->opset_import[i]->domain))
             graph->opset = (int)oh_max(0, oh_min(model->opset_import[i]->version, INT16_MAX));
+    if (model->graph && model->n_opset_import && !is_standard(model->opset_import[0]->domain) &&
+        !graph->opset)
+        return oh_fail(r->im.err, OH_UNSUPPORTED,
+                       "this ONNX model has no standard operator set, only that of %.100s",
+                       model->opset_import[0]->domain);
     if (!model->graph || !graph->opset)
         return oh_fail(r->im.err, OH_INVALID,
                        "this ONNX model has no %s; it may be cut short, so copy it again",

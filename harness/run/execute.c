@@ -87,7 +87,7 @@ static oh_status check_types(const oh_call *c) {
     for (int i = 0; (c->node->op->flags & OH_OP_FLOAT32) && i < c->in_count + c->out_count; i++) {
         const oh_dtype dtype = (i < c->in_count ? &c->in[i] : &c->out[i - c->in_count])->dtype;
         if (oh_dtype_is_float(dtype) && dtype != OH_F32)
-            return oh_fail(c->err, OH_INVALID,
+            return oh_fail(c->err, OH_UNSUPPORTED,
                            "its kernel takes float32, not %s; leave out --cpu and --gpu to predict",
                            oh_dtype_name(dtype));
     }

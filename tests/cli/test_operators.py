@@ -11,10 +11,16 @@ DEVICES = [
 ]
 
 
+def test_one_operators_built_in_cases():
+    """tests/unit/test_operators.c runs them all on the CPU."""
+    result = answer("test", "--op", "Relu")
+    assert result["failures"] == [] and 0 < result["passed"] < 20
+
+
+@needs_standin
 @pytest.mark.parametrize("seed", [0, 1, 2])
-@pytest.mark.parametrize("device, standin", DEVICES)
-def test_built_in_cases(device, standin, seed):
-    result = answer("test", "--seed", seed, *device, standin=standin)
+def test_built_in_cases_on_cuda(seed):
+    result = answer("test", "--seed", seed, "--gpu", 0, standin={})
     assert result["failures"] == [] and result["passed"] > 700
 
 
@@ -41,7 +47,7 @@ def test_whole_nets_give_caffe2s_values(device, standin):
 @pytest.mark.parametrize("device, standin", DEVICES)
 def test_onnx_node_cases(device, standin):
     result = answer("test", ONNX_CASES, *device, standin=standin)
-    assert result["failures"] == [] and result["passed"] >= 790
+    assert result["failures"] == [] and result["passed"] >= 790 and result["skipped"] > 0
 
 
 @pytest.mark.skipif(not ONNX_CASES.is_dir(), reason="libonnx-testdata is not installed")
