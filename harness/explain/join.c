@@ -245,12 +245,7 @@ static void rank_suspects(const oh_log *log, const oh_answer *a, oh_document *do
     oh_map_free(&positions);
 }
 
-oh_status oh_join_log(const oh_log *log, const oh_answer *answer, oh_document *doc, json_t *json,
-                      oh_error *err) {
-    if (log->series.rises)
-        rank_suspects(log, answer, doc, json);
-    else
-        OH_TRY(place_operator(log, answer, doc, json, err));
+void oh_report_run(oh_document *doc, const oh_answer *answer, json_t *json) {
     oh_report_remedies(doc, answer);
     oh_document_notes(doc, "Assumptions", &answer->assumptions);
     oh_report_verdict(doc, answer);
@@ -258,5 +253,14 @@ oh_status oh_join_log(const oh_log *log, const oh_answer *answer, oh_document *d
     json_object_del(run, "ops");
     json_object_del(run, "blobs");
     json_object_set_new(json, "run", run);
+}
+
+oh_status oh_join_log(const oh_log *log, const oh_answer *answer, oh_document *doc, json_t *json,
+                      oh_error *err) {
+    if (log->series.rises)
+        rank_suspects(log, answer, doc, json);
+    else
+        OH_TRY(place_operator(log, answer, doc, json, err));
+    oh_report_run(doc, answer, json);
     return OH_OK;
 }

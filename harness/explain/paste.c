@@ -1,10 +1,11 @@
+#include "harness/explain/paste.h"
+
 #include <ctype.h>
 
 #include "harness/base/decode.h"
 #include "harness/base/limits.h"
-#include "harness/explain/log.h"
 
-enum { NARROWEST_TERMINAL = 40 };
+enum { NARROWEST_TERMINAL = 40, USUAL_TERMINAL = 80, LONGEST_PATH = 300 };
 #define MOST_READ (4 * OH_MIB) /* from each end of a long log */
 
 static const char *after_digits(const char *at) {
@@ -39,7 +40,7 @@ static size_t hard_wrap_width(const char *text) {
         if (length > widest) widest = length;
         text = line + length + (line[length] != 0);
     }
-    return widest >= NARROWEST_TERMINAL && count >= 2 ? widest : 0;
+    return widest >= NARROWEST_TERMINAL && (count >= 2 || widest == USUAL_TERMINAL) ? widest : 0;
 }
 
 /* The length of a colour code at `at`, with or without its escape byte; or 0. */
@@ -61,18 +62,30 @@ static size_t colour_length(const char *at) {
     return plausible ? (size_t)(at - start) + digits + 2 : 0;
 }
 
-/* What stands at `at` in plain ASCII: a character, a space, or nothing. */
-static size_t translate(const char *at, char *plain) {
+/* The end of a Python file's path that starts here, after a frame's quote or with a drive; or
+ * NULL. Its backslashes are no escapes. */
+static const char *path_end(const char *at, const oh_text *packed) {
+    const bool has_drive =
+        isalpha((uint8_t)at[0]) && at[1] == ':' && at[2] == '\\' && !isalnum((uint8_t)at[-1]);
+    const bool in_frame = at[-1] == '"' && packed->length >= strlen("File\"") &&
+                          oh_equal(packed->bytes + packed->length - strlen("File\""), "File\"");
+    for (const char *end = at; (has_drive || in_frame) && end - at < LONGEST_PATH; end++) {
+        if (!*end || *end == '"' || (*end == ':' && end > at + 1)) break;
+        if (oh_starts_with(end, ".py")) return end;
+    }
+    return NULL;
+}
+
+/* What stands at `at` in plain ASCII: a character, a space, a line's end, or nothing. */
+static size_t translate(const char *at, bool in_path, char *plain) {
     static const struct {
         const char *from;
         char to;
     } table[] = {{"\xe2\x80\x9c", '"'},  {"\xe2\x80\x9d", '"'}, {"\xe2\x80\x98", '\''},
-                 {"\xe2\x80\x99", '\''}, {"\xe2\x94\x82", ' '}, {"\xe2\x9d\xb1", ' '},
+                 {"\xe2\x80\x99", '\''}, {"\xe2\x94\x82", ' '}, {"\xe2\x9d\xb1", '>'},
                  {"\xe2\x86\x92", ','},  {"&quot;", '"'},       {"&gt;", '>'},
                  {"&lt;", '<'},          {"&nbsp;", ' '}};
-    *plain = (char)(isspace((uint8_t)*at) || (uint8_t)*at == 0xa0 ? ' '
-                    : strchr("*`", *at)                           ? 0
-                                                                  : *at);
+    *plain = (char)(*at != '\n' && isspace((uint8_t)*at) ? ' ' : strchr("*`", *at) ? 0 : *at);
     const size_t colour = strchr("\x1b\\^[", *at) ? colour_length(at) : 0;
     if (colour) {
         *plain = 0;
@@ -80,8 +93,8 @@ static size_t translate(const char *at, char *plain) {
     }
     if (*at == '\\') {
         const size_t slashes = strspn(at, "\\");
-        const bool blank = at[slashes] && strchr("nrt", at[slashes]);
-        *plain = blank ? ' ' : 0;
+        const bool blank = !in_path && at[slashes] && strchr("nrt", at[slashes]);
+        *plain = (char)(in_path ? '\\' : !blank ? 0 : at[slashes] == 't' ? ' ' : '\n');
         return slashes + blank;
     }
     for (int i = 0; (*at == '&' || *at == '\xe2') && i < OH_COUNT(table); i++) {
@@ -92,15 +105,49 @@ static size_t translate(const char *at, char *plain) {
     return 1;
 }
 
+static bool starts_with_date(const char *line) {
+    const char *end = after_digits(line);
+    return end - line == 4 && (*end == '-' || *end == '/') && isdigit((uint8_t)end[1]);
+}
+
+/* Starts with a line's end, so that every other byte has one before it. */
 static void join_lines(const char *text, oh_text *joined) {
     const size_t width = hard_wrap_width(text);
+    oh_text_putc(joined, '\n');
     while (*text) {
         const char *line = after_prefixes(text);
         const size_t length = strcspn(line, "\n");
         oh_text_add(joined, line, length);
-        if (length != width || !width) oh_text_putc(joined, ' ');
         text = line + length + (line[length] != 0);
+        if (length != width || !width || starts_with_date(text)) oh_text_putc(joined, '\n');
     }
+}
+
+static void pack(const char *joined, oh_paste *paste) {
+    oh_gap gap = OH_GAP_LINE;
+    const char *path = joined;
+    for (const char *at = joined + 1; *at;) {
+        /* Prefixes that are left inside a paste that lost its line ends. */
+        if (gap != OH_GAP_NONE && (oh_starts_with(at, "> ") || oh_starts_with(at, "[rank")) &&
+            after_prefixes(at) > at) {
+            at = after_prefixes(at);
+            continue;
+        }
+        const char *end = at >= path ? path_end(at, &paste->packed) : NULL;
+        if (end) path = end;
+        char plain;
+        at += translate(at, at < path, &plain);
+        if (plain == '\n') gap = OH_GAP_LINE;
+        if (plain == ' ' && gap == OH_GAP_NONE) gap = OH_GAP_SPACE;
+        if (!plain || plain == '\n' || plain == ' ') continue;
+        if (gap != OH_GAP_NONE && paste->words.length) oh_text_putc(&paste->words, ' ');
+        oh_text_putc(&paste->words, plain);
+        oh_text_putc(&paste->packed, plain);
+        oh_text_putc(&paste->folded, (char)tolower((uint8_t)plain));
+        oh_text_putc(&paste->gaps, (char)gap);
+        gap = OH_GAP_NONE;
+    }
+    oh_text_putc(&paste->gaps, OH_GAP_LINE);
 }
 
 oh_status oh_paste_clean(const oh_file *file, oh_paste *paste, oh_error *err) {
@@ -114,19 +161,7 @@ oh_status oh_paste_clean(const oh_file *file, oh_paste *paste, oh_error *err) {
     if (text.length > 2 * MOST_READ)
         memmove(text.bytes + MOST_READ, text.bytes + text.length - MOST_READ, MOST_READ + 1);
     join_lines(text.bytes, &joined);
-    char before = ' ', plain;
-    for (const char *at = oh_text_string(&joined); *at;) {
-        /* Prefixes that are left inside a paste that lost its line ends. */
-        if (before == ' ' && (oh_starts_with(at, "> ") || oh_starts_with(at, "[rank")) &&
-            after_prefixes(at) > at) {
-            at = after_prefixes(at);
-            continue;
-        }
-        at += translate(at, &plain);
-        if (!plain || (plain == ' ' && before == ' ')) continue;
-        oh_text_putc(&paste->words, before = plain);
-        if (plain != ' ') oh_text_putc(&paste->packed, plain);
-    }
+    pack(joined.bytes, paste);
     oh_text_free(&text);
     oh_text_free(&joined);
     return paste->packed.length
@@ -137,4 +172,37 @@ oh_status oh_paste_clean(const oh_file *file, oh_paste *paste, oh_error *err) {
 void oh_paste_free(oh_paste *paste) {
     oh_text_free(&paste->words);
     oh_text_free(&paste->packed);
+    oh_text_free(&paste->folded);
+    oh_text_free(&paste->gaps);
+}
+
+oh_span oh_paste_whole(const oh_paste *paste) {
+    return (oh_span){0, paste->packed.length};
+}
+
+oh_span oh_paste_after(const oh_paste *paste, size_t start, size_t length) {
+    const size_t left = paste->packed.length - start;
+    return (oh_span){start, start + (length < left ? length : left)};
+}
+
+oh_span oh_paste_before(size_t end, size_t length) {
+    return (oh_span){end > length ? end - length : 0, end};
+}
+
+const char *oh_paste_text(const oh_paste *paste, oh_span span, oh_arena *arena) {
+    char *text = oh_arena_alloc(arena, 2 * (span.end - span.start) + 1, 1), *to = text;
+    for (size_t at = span.start; at < span.end; at++) {
+        if (at > span.start && paste->gaps.bytes[at] != OH_GAP_NONE) *to++ = ' ';
+        *to++ = paste->packed.bytes[at];
+    }
+    return text;
+}
+
+size_t oh_paste_word_end(const oh_paste *paste, size_t start) {
+    const char *text = paste->packed.bytes;
+    size_t end = start;
+    while ((isalnum((uint8_t)text[end]) || text[end] == '_') &&
+           (end == start || paste->gaps.bytes[end] == OH_GAP_NONE))
+        end++;
+    return end;
 }

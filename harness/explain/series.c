@@ -1,36 +1,61 @@
-/* Memory readings over time. Readings that follow the same word are one series. */
+/* Readings of GPU memory in use. Those with the same label are from the same point of the program,
+ * and one series; it takes one of them from each iteration. */
 #include <ctype.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "harness/base/size.h"
 #include "harness/explain/log.h"
 
-enum { MOST_SERIES = 64, LONGEST_WORD = 32, FEWEST_FOR_A_LEAK = 5 };
+enum { MOST_SERIES = 256, LONGEST_WORD = 24, LABEL_WORDS = 4, FEWEST_FOR_A_LEAK = 5 };
+enum { LONGEST_KEY = (LABEL_WORDS + 1) * LONGEST_WORD };
+
+static const char in_use_words[] =
+    "mem memory vram gpu cuda allocated alloc used usage smi gpumem memoryallocated";
+/* Other memory, a high-water mark, or a size in a message. */
+static const char other_words[] =
+    "cpu ram host rss vms system swap disk virtual resident free available remaining reserved "
+    "cached cache max peak limit size buffer capacity tried allocate has which already is context "
+    "request requested";
+/* What they count is no iteration, however the readings are labelled. */
+static const char one_off_words[] = "loading downloading download shard shards json";
+static const char iteration_words[] = "step steps iter iters iteration it batch frame sample image "
+                                      "episode round run request update";
+/* Their number is part of the label. */
+static const char place_words[] = "layer layers block stage level module gpu cuda device rank";
 
 typedef struct {
     double bytes, counter; /* the counter is -1 where there is none */
 } reading;
 
 typedef struct {
-    char key[LONGEST_WORD];
+    char key[LONGEST_KEY];
+    int iteration; /* of its last reading */
     OH_VECTOR(reading) readings;
 } group;
 
 typedef struct {
     group groups[MOST_SERIES];
     int count;
-    char word[LONGEST_WORD]; /* the last one, in lower case */
-    bool word_had_unit;      /* so a bare number after it is something else */
-    double counter;
+    bool needs_label;
+    char label[LABEL_WORDS][LONGEST_WORD]; /* the last words, in lower case, the latest first */
+    bool after_word;                       /* no number since the latest */
+    bool one_off;                          /* since the last size */
+    char bus[LONGEST_WORD];                /* of nvidia-smi's latest row */
+    double counter, epoch;
+    int iteration; /* rises when either changes; 0 while the log has counted nothing */
 } scanner;
 
-static void add(scanner *s, const char *key, double bytes) {
+static void add(scanner *s, const char *key, int iteration, double bytes) {
     int at = 0;
     while (at < s->count && !oh_equal(s->groups[at].key, key)) at++;
     if (at == MOST_SERIES) return;
-    if (at == s->count) memcpy(s->groups[s->count++].key, key, strlen(key));
-    *OH_PUSH(s->groups[at].readings) = (reading){bytes, s->counter};
+    group *g = &s->groups[at];
+    if (at == s->count) snprintf(s->groups[s->count++].key, LONGEST_KEY, "%s", key);
+    if (iteration && iteration == g->iteration) return;
+    g->iteration = iteration;
+    *OH_PUSH(g->readings) = (reading){bytes, iteration ? s->counter : -1};
 }
 
 static const char *read_number(const char *at, double *value) {
@@ -61,57 +86,139 @@ static double read_unit(const char **at) {
     return 0;
 }
 
-/* Gives the end of a list of bare numbers, such as "2934, 4413, 4433 MB", and its unit. */
-static const char *end_of_list(const char *at, int *count, double *unit) {
-    double value;
-    for (*count = 0, *unit = 0; isdigit((uint8_t)*at) && *unit == 0; ++*count) {
-        at = read_number(at, &value);
-        *unit = read_unit(&at);
-        at += strspn(at, " ,;->");
-    }
+static const char *read_word(const char *at, char word[LONGEST_WORD]) {
+    size_t length = 0;
+    for (; isalpha((uint8_t)*at); at++)
+        if (length < LONGEST_WORD - 1) word[length++] = (char)tolower((uint8_t)*at);
+    word[length] = 0;
     return at;
 }
 
-/* Messages, tracking lines and process lists hold sizes that are no readings over time. */
-static bool is_reading(const scanner *s, const char *after) {
-    return !oh_has_word("has gpu: total: max: allocate of which and free; allocated; mem\":",
-                        s->word) &&
-           after[strspn(after, " ")] != '|';
+static void push_word(scanner *s, const char word[LONGEST_WORD]) {
+    memmove(s->label[1], s->label[0], sizeof s->label - sizeof s->label[0]);
+    memcpy(s->label[0], word, LONGEST_WORD);
 }
 
-static const char *scan_number(scanner *s, const char *at) {
-    int count;
-    double unit, value;
-    const char *end = end_of_list(at, &count, &unit);
-    if (count >= FEWEST_FOR_A_LEAK - 1 && (unit > 0 || !*end || strstr(s->word, "mem"))) {
-        for (; at < end; at += strcspn(at, "0123456789")) {
-            at = read_number(at, &value);
-            add(s, "list", value * (unit > 0 ? unit : OH_MIB));
-        }
-        return end;
+static void clear_label(scanner *s) {
+    memset(s->label, 0, sizeof s->label);
+}
+
+static bool is_one_of(const char *word, const char *words) {
+    return *word && oh_has_word(words, word);
+}
+
+static bool label_has(const scanner *s, const char *words) {
+    for (int i = 0; i < LABEL_WORDS; i++)
+        if (is_one_of(s->label[i], words)) return true;
+    return false;
+}
+
+/* `next` is the word that belongs to the size, as in "5100 MB allocated", or empty. */
+static bool is_reading(const scanner *s, const char *next) {
+    if (s->one_off || label_has(s, other_words) || is_one_of(next, other_words)) return false;
+    return label_has(s, in_use_words) || *next || (!s->needs_label && !*s->label[0]);
+}
+
+static const char *scan_size(scanner *s, const char *at, double bytes) {
+    char next[LONGEST_WORD], key[LONGEST_KEY];
+    const char *after = read_word(at + (*at == ' '), next);
+    const bool labels_next_size = *after == ':' || *after == '=' || *after == '_';
+    if (!labels_next_size && is_one_of(next, "allocated used free reserved cached already is"))
+        at = after;
+    else
+        *next = 0;
+    snprintf(key, sizeof key, "%s %s %s %s %s", s->label[3], s->label[2], s->label[1], s->label[0],
+             next);
+    if (is_reading(s, next)) add(s, key, s->iteration, bytes);
+    clear_label(s);
+    s->one_off = false;
+    return at;
+}
+
+/* "9800MiB / 11178MiB |" is a cell of nvidia-smi. Gives the end of the total, or NULL. */
+static const char *scan_share(scanner *s, const char *at, double bytes) {
+    double total;
+    at += strspn(at, " ");
+    if (*at != '/' || !isdigit((uint8_t)at[1 + (at[1] == ' ')])) return NULL;
+    at = read_number(at + 1 + (at[1] == ' '), &total);
+    read_unit(&at);
+    if (at[strspn(at, " ")] != '|' || s->iteration) return scan_size(s, at, bytes);
+    add(s, s->bus, 0, bytes);
+    clear_label(s);
+    return at;
+}
+
+/* "2934, 4413, 4433 MB", which somebody wrote down. Gives its end, or NULL. */
+static const char *scan_list(scanner *s, const char *start) {
+    const char *end = start;
+    double value, unit = 0;
+    int count = 0;
+    for (; isdigit((uint8_t)*end); count++) {
+        end = read_number(end, &value);
+        unit = fmax(unit, read_unit(&end));
+        end += strspn(end, " ,;->");
     }
-    if (count >= FEWEST_FOR_A_LEAK - 1) return end;
-    at = read_number(at, &value);
-    unit = read_unit(&at);
-    if (unit == 0 && (oh_starts_with(s->word, "step") || oh_starts_with(s->word, "iter") ||
-                      oh_starts_with(s->word, "batch")))
+    if (count < FEWEST_FOR_A_LEAK - 1) return NULL;
+    const bool labelled = label_has(s, in_use_words);
+    if (s->one_off || label_has(s, "cpu ram host rss free sizes shape") ||
+        !(labelled || (!s->needs_label && (unit > 0 || !*end))))
+        return unit > 0 || count > LONGEST_WORD ? end : NULL;
+    for (const char *at = start; at < end; at += strcspn(at, "0123456789")) {
+        at = read_number(at, &value);
+        const double own = read_unit(&at);
+        add(s, "list", 0, value * (own > 0 ? own : unit > 0 ? unit : OH_MIB));
+    }
+    clear_label(s);
+    return end;
+}
+
+static bool counts_iterations(const scanner *s, const char *start, const char *end) {
+    if (s->after_word && is_one_of(s->label[0], iteration_words)) return true;
+    /* "[10/500]", or tqdm's "| 10/500" */
+    return *end == '/' && isdigit((uint8_t)end[1]) && !label_has(s, place_words) &&
+           (start[-1] == '[' || (start[-1] == ' ' && start[-2] == '|'));
+}
+
+static const char *scan_number(scanner *s, const char *start, bool has_room_before) {
+    if (oh_starts_with(start, "0000") && start[strspn(start, "0")] == ':') {
+        const size_t length = strcspn(start, " |");
+        snprintf(s->bus, sizeof s->bus, "%.*s", (int)oh_min((int64_t)length, LONGEST_WORD), start);
+        return start + length;
+    }
+    double value;
+    const char *at = read_number(start, &value), *end = at, *further;
+    const double unit = read_unit(&at);
+    const bool follows_word = s->after_word;
+    if (unit == 0 && follows_word && is_one_of(s->label[0], "epoch ep")) {
+        s->iteration += s->epoch >= 0 && value != s->epoch;
+        s->epoch = value;
+        clear_label(s);
+    } else if (unit == 0 && has_room_before && counts_iterations(s, start, end)) {
+        s->iteration += value != s->counter;
         s->counter = value;
-    else if (oh_starts_with(at, " /") && unit > 0)
-        add(s, "smi", value * unit);
-    else if ((unit > 0 || (strstr(s->word, "mem") && !s->word_had_unit)) && is_reading(s, at))
-        add(s, s->word, value * (unit > 0 ? unit : value > 1e6 ? 1 : OH_MIB));
-    s->word_had_unit = unit > 0;
-    if (oh_equal(s->word, "gpu") && *at == ':')
-        strcat(s->word, ":"); /* NOLINT: it has room */
-    else if (unit == 0)
-        s->word[0] = 0;
+        clear_label(s);
+    } else if (unit == 0 && follows_word && is_one_of(s->label[0], place_words) && value < OH_KIB &&
+               value == floor(value)) {
+        char number[LONGEST_WORD] = "";
+        snprintf(number, sizeof number, "%d", (int)value);
+        push_word(s, number);
+    } else if ((further = scan_list(s, start))) {
+        at = further;
+    } else if (unit > 0) {
+        further = scan_share(s, at, value * unit);
+        at = further ? further : scan_size(s, at, value * unit);
+    } else if (follows_word && is_one_of(s->label[0], "mem memory allocated vram mb mib")) {
+        at = scan_size(s, at, value * (value > OH_MIB ? 1 : OH_MIB)); /* bytes, or else MiB */
+    }
+    s->after_word = false;
     return at;
 }
 
 /* A leak goes on at its pace to the end; a warm-up slows down and stops. */
 static oh_series judge(const reading *r, int count) {
-    oh_series series = {count, oh_size_from_double(r[0].bytes),
-                        oh_size_from_double(r[count - 1].bytes)};
+    oh_series series = {.count = count,
+                        .first = oh_size_from_double(r[0].bytes),
+                        .last = oh_size_from_double(r[count - 1].bytes)};
     if (count < FEWEST_FOR_A_LEAK) return series;
     const int middle = count / 2, late = count - 1 - middle;
     const double overall = (r[count - 1].bytes - r[1].bytes) / (count - 2);
@@ -127,29 +234,30 @@ static oh_series judge(const reading *r, int count) {
     return series;
 }
 
-oh_series oh_log_series(const oh_paste *paste) {
-    scanner s = {.counter = -1};
+oh_series oh_log_series(const oh_paste *paste, bool beside_error) {
+    scanner *s = oh_alloc(1, sizeof *s);
+    s->needs_label = beside_error;
+    s->counter = s->epoch = -1;
     const char *text = oh_text_string(&paste->words);
-    /* One table's rows are different GPUs, not different times. */
-    const char *table = strstr(text, "NVIDIA-SMI");
-    const bool one_table = table && !strstr(table + 1, "NVIDIA-SMI");
     for (const char *at = text; *at;) {
-        size_t length = 0;
-        if (isalpha((uint8_t)*at)) s.word_had_unit = false;
-        for (;
-             isalpha((uint8_t)at[length]) || (length && at[length] && strchr("_\":;", at[length]));
-             length++)
-            if (length < LONGEST_WORD - 1) s.word[length] = (char)tolower((uint8_t)at[length]);
-        if (length) s.word[oh_min((int64_t)length, LONGEST_WORD - 1)] = 0;
-        at = length ? at + length : isdigit((uint8_t)*at) ? scan_number(&s, at) : at + 1;
+        if (isalpha((uint8_t)*at)) {
+            char word[LONGEST_WORD] = "";
+            at = read_word(at, word);
+            push_word(s, word);
+            s->after_word = true;
+            s->one_off |= is_one_of(word, one_off_words);
+        } else {
+            at = isdigit((uint8_t)*at) ? scan_number(s, at, at - text >= 2) : at + 1;
+        }
     }
     oh_series best = {0};
-    for (const group *g = s.groups; g < s.groups + s.count; g++) {
-        const oh_series series = judge(g->readings.items, g->readings.count);
-        if (!(one_table && oh_equal(g->key, "smi")) &&
-            (series.rises != best.rises ? series.rises : series.count > best.count))
-            best = series;
+    for (const group *g = s->groups; g < s->groups + s->count; g++) {
+        oh_series series = judge(g->readings.items, g->readings.count);
+        /* A creep of under a hundredth does not explain a failure. */
+        if (beside_error && series.last - series.first < series.first / 100) series.rises = false;
+        if (series.rises != best.rises ? series.rises : series.count > best.count) best = series;
         free(g->readings.items);
     }
+    free(s);
     return best;
 }

@@ -22,9 +22,29 @@ static const char *heading_before(const char *text, const char *at) {
     return NULL;
 }
 
-static void read_table(const char *packed, oh_log *log) {
+/* CUDA counts only the devices in CUDA_VISIBLE_DEVICES. Gives nvidia-smi's index, or -1. */
+static int64_t wanted_row(const oh_paste *paste, oh_log *log) {
+    const int64_t gpu = log->number[OH_SAYS_GPU];
+    oh_match list;
+    if (!oh_find_any(paste, oh_paste_whole(paste),
+                     "CUDA_VISIBLE_DEVICES={gpu}|CUDA_VISIBLE_DEVICES=\"{gpu}|"
+                     "CUDA_VISIBLE_DEVICES='{gpu}|CUDA_VISIBLE_DEVICES:{gpu}",
+                     &list))
+        return gpu;
+    char *at = paste->packed.bytes + list.span.end;
+    int64_t row = list.number[OH_SAYS_GPU];
+    for (int64_t position = 0; position < gpu; position++) {
+        if (*at != ',' || !isdigit((uint8_t)at[1])) return gpu;
+        row = strtoll(at + 1, &at, 10);
+    }
+    if (gpu < 0 && *at == ',') return -1;
+    if (row != oh_max(gpu, 0)) log->signs |= OH_SIGN_RENUMBERED;
+    return row;
+}
+
+static void read_table(const char *packed, int64_t wanted, oh_log *log) {
     const char *slices = strstr(packed, "MIGdevices:");
-    int64_t wanted = log->number[OH_SAYS_GPU], first = -1, used, total, seen = 0;
+    int64_t first = -1, used, total, seen = 0;
     bool several = false;
     for (const char *slash = strstr(packed, "B/"); slash && seen < 100 * MOST_GPUS;
          slash = strstr(slash + 1, "B/")) {
@@ -39,13 +59,15 @@ static void read_table(const char *packed, oh_log *log) {
         if (!seen++) first = index;
         several |= index != first && !slice;
         if (index != (wanted >= 0 ? wanted : first) && !slice) continue;
+        log->smi_gpu = index;
         log->number[OH_SAYS_SMI_USED] = used;
         log->number[OH_SAYS_SMI_TOTAL] = total;
         if (slice) break;
     }
     if (wanted < 0 && !several) log->number[OH_SAYS_GPU] = first;
     const char *list = strstr(packed, "Processes:"), *rule = list ? strstr(list, "==|") : NULL;
-    log->smi_lists_nobody = rule && (rule[3] == '+' || oh_starts_with(rule + 3, "|Norunning"));
+    if (rule && (rule[3] == '+' || oh_starts_with(rule + 3, "|Norunning")))
+        log->signs |= OH_SIGN_NOBODY_LISTED;
 }
 
 /* From the nearest to the farthest; -1 for anything else. */
@@ -92,6 +114,6 @@ static void read_topology(const char *packed, oh_log *log) {
 }
 
 void oh_log_read_smi(const oh_paste *paste, oh_log *log) {
-    read_table(oh_text_string(&paste->packed), log);
+    read_table(oh_text_string(&paste->packed), wanted_row(paste, log), log);
     read_topology(oh_text_string(&paste->packed), log);
 }

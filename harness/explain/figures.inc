@@ -1,0 +1,56 @@
+/* The first row to give a field keeps it.
+ * PART(framework, pattern): the first match in the error's own message.
+ * NEAR(framework, pattern): the last match before it, or else the first after it. */
+
+PART(PYTORCH, "(GPU {gpu}; {total} total capacity")
+PART(PYTORCH, "total capacity; {allocated} already allocated")
+PART(PYTORCH, "already allocated; {free} free")
+PART(PYTORCH, "free; {idle} cached")
+PART(PYTORCH, "free; {allowed} allowed")
+PART(PYTORCH, "free; {reserved} reserved in total")
+PART(PYTORCH, "allowed; {reserved} reserved in total")
+PART(PYTORCH, "GPU {gpu} has a total capacity of {total}")
+PART(PYTORCH, "GPU {gpu} has a total capacty of {total}")
+PART(PYTORCH, "B of which {free} is free")
+PART(PYTORCH, "this process has {own} memory in use")
+PART(PYTORCH, "in use. {allowed} allowed")
+PART(PYTORCH, "is free. {allowed} allowed")
+PART(PYTORCH, "Of the allocated memory {allocated} is allocated")
+PART(PYTORCH, "and {idle} is reserved by PyTorch")
+PART(PYTORCH, "Currently allocated : {allocated}")
+PART(PYTORCH, "Requested : {requested}")
+PART(PYTORCH, "Requested size: {requested}")
+PART(PYTORCH, "Device limit : {total}")
+PART(PYTORCH, "Free (according to CUDA): {free}")
+PART(PYTORCH, "user-supplied memory fraction) : {allowed}")
+PART(PYTORCH, "(MPS allocated: {allocated}, other allocations: {metal}, max allowed: {total})")
+PART(PYTORCH, "). Tried to allocate {requested} on")
+
+NEAR(CAFFE2, "traceback for operator {index}")
+PART(CAFFE, "caffe::{op}Layer<")
+
+NEAR(ONNXRUNTIME, "while running {op} node. Name:'{node}'")
+PART(ONNXRUNTIME, "; GPU={gpu}; hostname")
+
+PART(TENSORFLOW, "] and type {type} on /")
+PART(TENSORFLOW, "device:GPU:{gpu} by allocator")
+PART(TENSORFLOW, "[[{{node {output}}}")
+PART(TENSORFLOW, "[[node {output} (defined at")
+PART(TENSORFLOW, "[[Node: {output} = {op}[")
+PART(TENSORFLOW, "}} = {op}[T=")
+PART(TENSORFLOW, "[Op:{op}]")
+NEAR(TENSORFLOW, "Allocator (GPU_{gpu}_bfc) ran out of memory trying to allocate {requested}")
+NEAR(TENSORFLOW, "failed to allocate ~({requested}) from device: CUDA_ERROR_OUT_OF_MEMORY")
+NEAR(TENSORFLOW, "Limit: {pool} InUse: {allocated}")
+NEAR(TENSORFLOW, "totalMemory: {total} freeMemory: {free_first}")
+NEAR(TENSORFLOW, "Total memory: {total} Free memory: {free_first}")
+NEAR(TENSORFLOW, "deviceMemorySize: {total}")
+
+PART(JAX, "total allocation: {needed}")
+
+PART(VLLM, "Free memory on device cuda:{gpu}")
+PART(VLLM, "desired GPU memory utilization (~, {requested})")
+PART(VLLM, "available KV cache memory ({free})")
+PART(VLLM, "estimated maximum model length is {tokens}")
+
+NEAR(LLAMA_CPP, "current device: {gpu}")
