@@ -3,12 +3,20 @@
 from __future__ import annotations
 
 import gc
-from typing import Any, Iterator
+from typing import Any, Iterable, Iterator
 
 import torch
 
 from ophunt import models, private
 from ophunt.recording import Action, Facts, Kind, Recording, Repeated, add_once, dtype_name
+
+_SHARDERS = ("FullyShardedDataParallel", "FSDPModule", "ZeroRedundancyOptimizer")
+
+
+def note_sharding(facts: Facts, parts: Iterable[object]) -> None:
+    """Of modules or optimizers."""
+    classes = {base.__name__ for each in set(map(type, parts)) for base in each.__mro__}
+    facts.sharded |= not classes.isdisjoint(_SHARDERS)
 
 
 def note_call(facts: Facts, module: Any) -> None:
@@ -31,6 +39,7 @@ def note_model(facts: Facts, model: Any) -> None:
 
 
 def note_optimizer(facts: Facts, optimizer: Any) -> None:
+    note_sharding(facts, [optimizer])
     fused = all(group.get("fused") for group in optimizer.param_groups)
     facts.fused_optimizer = fused and (facts.fused_optimizer or not facts.optimizers)
     facts.can_fuse_optimizer |= not fused and models.can_fuse(type(optimizer))

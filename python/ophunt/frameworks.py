@@ -1,4 +1,4 @@
-"""Hugging Face's Trainer and Lightning have loops of their own, and ways to be asked to end them."""
+"""Hugging Face's Trainer and Lightning have loops of their own, which can be asked to end."""
 
 from __future__ import annotations
 

@@ -194,7 +194,7 @@ class Journal:
         self._skim_if_long(self._accounts[self._key])
 
     def go_on(self) -> None:
-        """After a lap: the next is probably like it, and what comes before its forward pass counts."""
+        """After a lap, taking the next to be like it: requests come before its forward pass."""
         self.begin(self._key)
 
 

@@ -281,6 +281,7 @@ class Pace:
         self.journal.profile()
         if not self.models.knows(module):
             self.models.meet(module)
+            facts.note_sharding(self.recording.facts, module.modules())
             self._label(Kind.PARAMETER, Kind.BUFFER)
             self.models.weigh(self.recording.facts)
         if root.with_grad:

@@ -255,6 +255,7 @@ class Facts:
     trains: bool = False
     changes: list[str] = _list()
     blocks_have_switch: bool = False
+    sharded: bool = False
 
 
 class Table(dict):  # type: ignore[type-arg]
