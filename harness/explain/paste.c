@@ -1,6 +1,7 @@
 #include "harness/explain/paste.h"
 
 #include <ctype.h>
+#include <stdlib.h>
 
 #include "harness/base/decode.h"
 #include "harness/base/limits.h"
@@ -12,13 +13,29 @@ static const char *after_digits(const char *at) {
     return at + strspn(at, "0123456789");
 }
 
-/* Quote marks, "[rank3]:", and a container's "name_1 |". */
+/* "2025-01-02T03:04:05.678Z" or "2025/01/02 03:04:05"; NULL if it is none. */
+static const char *after_time_stamp(const char *at) {
+    for (const char *form = "0000-00-00T00:00:00"; *form; form++, at++) {
+        const char *allowed = *form == '0'   ? "0123456789"
+                              : *form == '-' ? "-/"
+                              : *form == 'T' ? "T "
+                                             : ":";
+        if (!*at || !strchr(allowed, *at)) return NULL;
+    }
+    if (*at == '.' || *at == ',') at = after_digits(at + 1);
+    at += *at == 'Z';
+    return at + (*at == ' ');
+}
+
+/* Quote marks, time stamps, "[rank3]:", and a container's "name_1 |". */
 static const char *after_prefixes(const char *line) {
     for (const char *at = line;; line = at) {
         at += strspn(at, " \t");
         const size_t name = strspn(at, "abcdefghijklmnopqrstuvwxyz0123456789_-");
         if (*at == '>')
             at += 1 + (at[1] == ' ');
+        else if (after_time_stamp(at))
+            at = after_time_stamp(at);
         else if (oh_starts_with(at, "[rank") && oh_starts_with(after_digits(at + 5), "]:"))
             at = after_digits(at + 5) + 2;
         else if (name > 2 && strchr("_-", at[name - 2]) && at[name + strspn(at + name, " ")] == '|')
@@ -76,6 +93,20 @@ static const char *path_end(const char *at, const oh_text *packed) {
     return NULL;
 }
 
+/* JSON's "u003c" or Python's "xa0", after a backslash. Beyond ASCII they are frames and spaces. */
+static size_t translate_code(const char *at, char *plain) {
+    const size_t digits = *at == 'u' ? 4 : *at == 'x' ? 2 : 0;
+    char hex[5] = "";
+    for (size_t i = 0; i < digits; i++) {
+        if (!isxdigit((uint8_t)at[1 + i])) return 0;
+        hex[i] = at[1 + i];
+    }
+    if (!digits) return 0;
+    const long code = strtol(hex, NULL, 16);
+    *plain = (char)(code > ' ' && code <= '~' ? code : ' ');
+    return 1 + digits;
+}
+
 /* What stands at `at` in plain ASCII: a character, a space, a line's end, or nothing. */
 static size_t translate(const char *at, bool in_path, char *plain) {
     static const struct {
@@ -93,6 +124,8 @@ static size_t translate(const char *at, bool in_path, char *plain) {
     }
     if (*at == '\\') {
         const size_t slashes = strspn(at, "\\");
+        const size_t code = in_path ? 0 : translate_code(at + slashes, plain);
+        if (code) return slashes + code;
         const bool blank = !in_path && at[slashes] && strchr("nrt", at[slashes]);
         *plain = (char)(in_path ? '\\' : !blank ? 0 : at[slashes] == 't' ? ' ' : '\n');
         return slashes + blank;
@@ -105,11 +138,6 @@ static size_t translate(const char *at, bool in_path, char *plain) {
     return 1;
 }
 
-static bool starts_with_date(const char *line) {
-    const char *end = after_digits(line);
-    return end - line == 4 && (*end == '-' || *end == '/') && isdigit((uint8_t)end[1]);
-}
-
 /* Starts with a line's end, so that every other byte has one before it. */
 static void join_lines(const char *text, oh_text *joined) {
     const size_t width = hard_wrap_width(text);
@@ -119,7 +147,7 @@ static void join_lines(const char *text, oh_text *joined) {
         const size_t length = strcspn(line, "\n");
         oh_text_add(joined, line, length);
         text = line + length + (line[length] != 0);
-        if (length != width || !width || starts_with_date(text)) oh_text_putc(joined, '\n');
+        if (length != width || !width) oh_text_putc(joined, '\n');
     }
 }
 

@@ -111,15 +111,17 @@ static int field_at(const char *pattern) {
     return -1;
 }
 
-/* Its unit shows where a size ends, however it was wrapped. Other numbers end at a gap, or the
- * next line's time stamp would become part of them. */
-static const char *read_number(matcher *m, const char *at, int field) {
+/* Its unit shows where a size ends, however it was wrapped. So does the rest of a pattern.
+ * Other numbers end with their line, or the next line's time stamp would become part of them. */
+static const char *read_number(matcher *m, const char *at, int field, bool ends_pattern) {
     int64_t *number = &m->found.number[field];
     const char *end = field < OH_SAYS_COUNTS ? NULL : oh_log_size(at, number);
     if (end && (isalpha((uint8_t)end[-1]) || *end == '/')) return end;
     char digits[LONGEST_NUMBER] = "";
     size_t length = 0;
-    for (; isdigit((uint8_t)at[length]) && (!length || gap_at(m, at + length) == OH_GAP_NONE) &&
+    for (; isdigit((uint8_t)at[length]) &&
+           (!length || gap_at(m, at + length) == OH_GAP_NONE ||
+            (!ends_pattern && gap_at(m, at + length) == OH_GAP_LINE)) &&
            length < sizeof digits - 1;
          length++)
         digits[length] = at[length];
@@ -153,7 +155,7 @@ static const char *match_here(matcher *m, const char *at, const char *pattern) {
             return match_lazily(m, at, pattern + 1, field);
         if (field >= 0) {
             const char *start = at;
-            if (!(at = read_number(m, at, field))) return NULL;
+            if (!(at = read_number(m, at, field, !pattern[1]))) return NULL;
             capture(m, field, start, at);
         } else if (*pattern == '^') {
             if (!is_word_edge(m, at)) return NULL;

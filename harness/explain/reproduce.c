@@ -55,7 +55,8 @@ int64_t oh_log_others_bytes(const oh_log *log) {
 /* The name goes into a command that people paste, so it must be plain. */
 static const char *script_of(const oh_log *log) {
     static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.";
-    for (const oh_frame *frame = log->frames; frame < log->frames + log->frame_count; frame++) {
+    for (int i = 0; i < log->frame_count; i++) {
+        const oh_frame *frame = &log->frames[i];
         if (!frame->is_users) continue;
         const char *name = oh_path_last_part(frame->file);
         const bool is_main = oh_equal(frame->function, "module") || name == frame->file;

@@ -154,7 +154,10 @@ static const char *scan_list(scanner *s, const char *start) {
     double value, unit = 0;
     int count = 0;
     for (; isdigit((uint8_t)*end); count++) {
-        end = read_number(end, &value);
+        const char *item_end = read_number(end, &value);
+        if (*item_end == ':' || (*item_end == '-' && isdigit((uint8_t)item_end[1])))
+            break; /* a time or a date */
+        end = item_end;
         unit = fmax(unit, read_unit(&end));
         end += strspn(end, " ,;->");
     }

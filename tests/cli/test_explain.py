@@ -1,3 +1,4 @@
+import json
 import textwrap
 
 import pytest
@@ -24,6 +25,8 @@ PASTES = {
     "cut at 80 columns": lambda log: "\n".join(
         line[at : at + 80] for line in log.splitlines() for at in range(0, len(line) or 1, 80)
     ),
+    "JSON": lambda log: json.dumps({"log": log}).replace("<", "\\u003c"),
+    "time stamps": lambda log: textwrap.indent(log, "2025-01-02T03:04:05.678Z "),
     "one line": lambda log: " ".join(log.splitlines()),
 }
 # From the last column of logs-today/expected.tsv. "!" marks what the next step must not say.
