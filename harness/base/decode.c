@@ -39,7 +39,8 @@ static void convert(const char *from, size_t unit, const void *bytes, size_t len
     while (length >= unit) {
         char *out = chunk;
         size_t room = sizeof chunk;
-        if (iconv(converter, &in, &length, &out, &room) == (size_t)-1 && errno != E2BIG) {
+        if (iconv(converter, &in, &length, &out, &room) == (size_t)-1 && errno != E2BIG &&
+            length >= unit) { /* less is left of a file that was cut inside a character */
             in += unit;
             length -= unit;
         }

@@ -2,7 +2,7 @@ import json
 import textwrap
 
 import pytest
-from program import MIB, REFERENCE, ROOT, answer, each_row, ophunt, refusal
+from program import MIB, REFERENCE, ROOT, answer, each_row, ophunt, refusal, write
 
 FIELDS = {
     "framework": "framework",
@@ -153,3 +153,8 @@ def test_a_log_after_the_dashes_is_still_a_log():
 
 def test_a_program_needs_a_card_where_the_log_has_none():
     assert "--card" in refusal("explain", "-", "--", "python", "a.py", input="CUDA out of memory")
+
+
+def test_utf16_that_is_cut_inside_a_character(tmp_path):
+    log = write(tmp_path, "log", CBNET_LOG.encode("utf-16")[:-1])
+    assert answer("explain", log)["op_type"] == "AffineChannel"
