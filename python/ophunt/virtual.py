@@ -7,8 +7,8 @@ import functools
 import itertools
 from typing import Any
 
-from ophunt import distributed
-from ophunt.recording import Ending, Recording
+from ophunt import distributed, hub_kernels
+from ophunt.recording import Ending, MadeUp, Recording
 from ophunt.settings import Settings
 
 _ASSUMPTION, _WARNING, _MISSING_CALL = range(3)  # oh_vgpu_note_kind
@@ -24,11 +24,19 @@ def _library() -> Any:
 
 def reconfigure(settings: Settings) -> None:
     """In a run that the server has forked."""
+    from ophunt.values import sizes
+
     _library().oh_vgpu_configure()
+    sizes.choose_end(settings.upper_sizes)
 
 
 def install(settings: Settings) -> None:
+    from ophunt import host, values
+
     distributed.install()
+    hub_kernels.install()
+    values.install(settings.upper_sizes)
+    host.install()
 
 
 def used_bytes(gpu: int) -> int:
@@ -41,8 +49,14 @@ def _notes(kind: int) -> list[str]:
 
 
 def describe(recording: Recording) -> None:
+    from ophunt import values
+
+    recording.made_up = [
+        MadeUp(recording.file(file or ""), line or 0, what == "size", times)
+        for file, line, what, times in values.made_up()
+    ]
     recording.assumptions += _notes(_ASSUMPTION)
-    recording.warnings += _notes(_WARNING)
+    recording.warnings += _notes(_WARNING) + hub_kernels.warnings
     ranks = distributed.ranks()
     recording.world_size = ranks if ranks > 1 else 0
     missing = ", ".join(_notes(_MISSING_CALL))
