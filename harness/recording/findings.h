@@ -51,6 +51,7 @@ typedef struct {
     const oh_loop *loop; /* NULL before the first turn has ended, if there is no loop */
     int64_t step;
     bool after_loop; /* in what follows the loop's last turn, and is no further turn of it */
+    bool in_eval;
     oh_site site;
 } oh_moment;
 

@@ -6,6 +6,11 @@
 #include "harness/recording/meter.h"
 #include "harness/recording/rise.h"
 
+enum {
+    SHORT_LOOP = 3,      /* turns: too few to be sure that nothing rises */
+    LOOPS_IN_EPOCH = 64, /* how far back the last epoch is looked for */
+};
+
 static int64_t turns_of(const oh_mark *mark) {
     return mark->leapt ? mark->leapt : 1;
 }
@@ -40,6 +45,53 @@ static bool stopped_as_asked(const oh_recording *recording) {
     return recording->ended == OH_ENDED_LIMIT && !recording->out_of_time;
 }
 
+static bool has_leap(const oh_loop *loop) {
+    return loop->turns > loop->last_mark - loop->first_mark + 1;
+}
+
+/* Behind a leap the events can be wrong either way, and the recorder's totals decide. */
+static void heed_recorder(const oh_recording *recording, oh_loop *loop, oh_arena *arena) {
+    const oh_mark *last = &recording->marks.items[loop->last_mark];
+    if (last->trend == OH_SEEN_LEVEL && has_leap(loop))
+        loop->rise = (oh_rise){.witness = OH_NO_INDEX};
+    const bool piles_up = last->trend == OH_SEEN_MORE_BLOCKS;
+    if (loop->rise.cause || !last->growth || !has_leap(loop)) return;
+    oh_holder *holder = oh_arena_alloc(arena, 1, sizeof *holder);
+    *holder = (oh_holder){.site = {.type = "",
+                                   .output = "",
+                                   .file = loop->file,
+                                   .line = loop->line,
+                                   .phase = OH_PHASE_UNKNOWN},
+                          .kind = OH_KIND_OTHER,
+                          .bytes = last->growth};
+    const bool generates = !loop->trains && !loop->over_loader;
+    loop->rise = (oh_rise){.cause = piles_up    ? OH_RISE_TENSORS
+                                    : generates ? OH_RISE_CACHE
+                                                : OH_RISE_GATHERED,
+                           .bytes = last->growth,
+                           .granted = last->growth,
+                           .peak_step = last->growth,
+                           .holders = {holder, 1},
+                           .last_made = holder->site,
+                           .witness = OH_NO_INDEX};
+}
+
+bool oh_loops_are_alike(const oh_loop *a, const oh_loop *b) {
+    return a->trains == b->trains && a->line == b->line &&
+           oh_equal(a->file ? a->file : "", b->file ? b->file : "");
+}
+
+/* A later epoch is cut after a turn or two, and goes on as the one before it did. */
+static void inherit_rise(const oh_findings *findings, oh_loop *loop) {
+    if (loop->rise.cause || !loop->cut || loop->turns > SHORT_LOOP) return;
+    for (const oh_loop *earlier = loop;
+         earlier > findings->loops && loop - earlier < LOOPS_IN_EPOCH;)
+        if (oh_loops_are_alike(--earlier, loop) && earlier->cut) {
+            loop->rise = earlier->rise;
+            return;
+        }
+}
+
 void oh_loops_find(const oh_recording *recording, oh_findings *findings, oh_arena *arena) {
     split_into_loops(recording, findings, arena);
     if (!findings->loop_count) return;
@@ -49,6 +101,8 @@ void oh_loops_find(const oh_recording *recording, oh_findings *findings, oh_aren
     int64_t steps = 0;
     for (oh_loop *loop = findings->loops; loop < findings->loops + findings->loop_count; loop++) {
         loop->rise = oh_rise_find(finder, loop->first_mark, loop->last_mark, false);
+        heed_recorder(recording, loop, arena);
+        inherit_rise(findings, loop);
         if (!loop->trains) continue;
         loop->first_step = steps;
         steps = oh_min(steps + loop->turns + loop->skipped, OH_SIZE_LIMIT);
@@ -64,16 +118,36 @@ void oh_loops_find(const oh_recording *recording, oh_findings *findings, oh_aren
     oh_rise_finder_free(finder);
 }
 
-oh_moment oh_moment_at(const oh_recording *recording, const oh_findings *findings, int event) {
-    if (!findings->loop_count) return (oh_moment){0};
+static const oh_origin *origin_at(const oh_recording *recording, int index) {
+    if (index < recording->prelude) return NULL;
+    const oh_event event = recording->events.items[index];
+    if (event.type != OH_EVENT_ALLOCATE && event.type != OH_EVENT_REFUSE) return NULL;
+    const int request = event.type == OH_EVENT_REFUSE
+                            ? recording->refusals.items[event.subject].allocation
+                            : event.subject;
+    return &recording->origins.items[recording->allocations.items[request].origin];
+}
+
+oh_moment oh_moment_at(const oh_recording *recording, const oh_findings *findings, int event,
+                       oh_arena *arena) {
+    oh_moment moment = {0};
+    const oh_origin *origin = origin_at(recording, event);
+    if (origin) {
+        moment.site = oh_origin_site(origin, arena);
+        moment.in_eval = origin->flags & OH_ORIGIN_EVAL;
+    }
+    if (!findings->loop_count) return moment;
     int marks = 0;
     for (int i = 0; i < event; i++) marks += recording->events.items[i].type == OH_EVENT_MARK;
     const oh_loop *loop = findings->loops, *last = &findings->loops[findings->loop_count - 1];
     while (loop < last && loop->last_mark < marks) loop++;
-    oh_moment moment = {.loop = loop, .step = loop->first_step};
+    moment.loop = loop;
+    moment.step = loop->first_step;
     for (int i = loop->first_mark; i < marks; i++)
         moment.step += turns_of(&recording->marks.items[i]);
-    moment.after_loop = marks > loop->last_mark && (loop->cut || recording->reached_end);
+    moment.after_loop = marks > loop->last_mark &&
+                        (loop->cut || recording->reached_end || (loop->trains && moment.in_eval));
+    if (moment.after_loop) moment.step += loop->skipped;
     return moment;
 }
 
@@ -87,6 +161,7 @@ typedef struct {
     oh_carried_point turn_peak;
     oh_addresses loop_of_witness;
     int64_t *carried_by_loop;
+    bool *is_freed; /* by allocation */
     /* The last turn of the last loop that leaked, if what it left is still there. */
     const oh_loop *leaking;
     oh_carried_point leaking_peak;
@@ -134,27 +209,32 @@ static void end_loop(forecast *f, const oh_loop *loop, int index) {
                                   !stopped_as_asked(f->recording);
     f->outlook.is_endless |= has_no_known_end;
     look_ahead(f, loop, f->turn_peak, has_no_known_end ? OH_LEAK_HORIZON : loop->skipped);
-    if (loop->rise.witness == OH_NO_INDEX) return;
+    const int witness = loop->rise.witness;
+    if (witness != OH_NO_INDEX && f->is_freed[witness]) return;
     const int64_t left_behind =
         oh_min(times(loop->skipped, loop->rise.granted), OH_SIZE_LIMIT - f->carried);
-    f->carried_by_loop[index] = left_behind;
     f->carried += left_behind;
-    oh_addresses_put(&f->loop_of_witness, (uint64_t)loop->rise.witness, index);
+    if (witness != OH_NO_INDEX) {
+        if (oh_addresses_get(&f->loop_of_witness, (uint64_t)witness) < 0)
+            oh_addresses_put(&f->loop_of_witness, (uint64_t)witness, index);
+        f->carried_by_loop[oh_addresses_get(&f->loop_of_witness, (uint64_t)witness)] += left_behind;
+    }
     if (!oh_rise_is_leak(&loop->rise) || (!loop->trains && loop->skipped)) return;
     f->leaking = loop;
     f->leaking_peak = f->turn_peak;
 }
 
-static void follow_block(forecast *f, const oh_findings *findings, int index) {
+static void follow_block(forecast *f, int index) {
     const oh_event event = f->recording->events.items[index];
     const oh_allocation *block = &f->recording->allocations.items[event.subject];
     if (block->device != f->device) return;
     if (event.type != OH_EVENT_ALLOCATE) {
         f->allocated -= block->granted;
+        f->is_freed[event.subject] = true;
         const int loop = oh_addresses_get(&f->loop_of_witness, (uint64_t)event.subject);
         if (loop < 0) return;
         f->carried -= f->carried_by_loop[loop];
-        if (f->leaking == &findings->loops[loop]) f->leaking = NULL;
+        if (f->leaking && f->leaking->rise.witness == event.subject) f->leaking = NULL;
         return;
     }
     f->allocated += block->granted;
@@ -179,7 +259,7 @@ static bool matters_more(const oh_loop *loop, const oh_loop *other) {
     if (oh_rise_is_leak(&loop->rise) != oh_rise_is_leak(&other->rise) &&
         oh_min(whole, others) > OH_MIB)
         return oh_rise_is_leak(&loop->rise);
-    return whole >= others;
+    return whole > others;
 }
 
 static bool may_go_on(const oh_recording *recording) {
@@ -196,10 +276,11 @@ oh_outlook oh_outlook_of(const oh_recording *recording, const oh_findings *findi
     f.device = f.outlook.loop->rise.device;
     f.usable = usable[f.device];
     f.carried_by_loop = oh_alloc((size_t)findings->loop_count, sizeof *f.carried_by_loop);
+    f.is_freed = oh_alloc((size_t)recording->allocations.count + 1, sizeof *f.is_freed);
     int loop = 0;
     for (int i = 0; i < recording->events.count; i++) {
         const oh_event event = recording->events.items[i];
-        if (event.type == OH_EVENT_ALLOCATE || oh_event_frees(event)) follow_block(&f, findings, i);
+        if (event.type == OH_EVENT_ALLOCATE || oh_event_frees(event)) follow_block(&f, i);
         if (event.type != OH_EVENT_MARK) continue;
         if (event.subject == findings->loops[loop].last_mark) {
             end_loop(&f, &findings->loops[loop], loop);
@@ -212,6 +293,7 @@ oh_outlook oh_outlook_of(const oh_recording *recording, const oh_findings *findi
         look_ahead(&f, f.leaking, f.leaking_peak, oh_max(f.leaking->skipped, OH_LEAK_HORIZON));
     }
     free(f.carried_by_loop);
+    free(f.is_freed);
     oh_addresses_free(&f.loop_of_witness);
     return f.outlook;
 }

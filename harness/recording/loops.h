@@ -9,8 +9,11 @@
 
 /* Fills in the loops, without their peaks. */
 void oh_loops_find(const oh_recording *recording, oh_findings *findings, oh_arena *arena);
-/* The loop and step of an event; its site is left to the caller. */
-oh_moment oh_moment_at(const oh_recording *recording, const oh_findings *findings, int event);
+/* Whether they are passes of one loop in the program. */
+bool oh_loops_are_alike(const oh_loop *a, const oh_loop *b);
+/* Its site has no type unless the event is a request that was made while recording. */
+oh_moment oh_moment_at(const oh_recording *recording, const oh_findings *findings, int event,
+                       oh_arena *arena);
 
 /* A point of the run as it would be with no turn left out. */
 typedef struct {

@@ -24,9 +24,8 @@ typedef struct {
     int *allocation_of_block;
     uint8_t *life_of_block;
     int64_t reserved[OH_MAX_GPUS];
-    /* Where the loops stand: the next step's entry and number, and its loop with that one's end. */
-    size_t next_step, loop;
-    int64_t next_number, loop_end;
+    size_t next_step; /* its entry */
+    int64_t next_number;
 } reader;
 
 static bool holds(reader *r, bool condition, const char *fault) {
@@ -233,22 +232,19 @@ static void end_step(reader *r, uint32_t index) {
     r->next_number = oh_max(r->next_number, (int64_t)step->number + 1);
 }
 
-/* The steps of a leap have no entries. Their number shows in the next entry's, and their loops in
- * the loops' lengths. */
+/* The steps of a leap have no entries; their number shows in the next entry's. The last step of a
+ * loop always has one, so they are of that entry's loop. */
 static void land(reader *r) {
     const Ophunt__Recording *m = r->message;
-    const int64_t until = r->next_step < m->n_steps ? m->steps[r->next_step]->number
-                          : m->outcome              ? m->outcome->steps
-                                                    : 0;
-    while (r->next_number < until) {
-        while (r->loop_end <= r->next_number && r->loop < m->n_loops)
-            r->loop_end += m->loops[r->loop++]->steps;
-        if (r->loop_end <= r->next_number) return;
-        oh_mark mark = mark_of_loop(r, r->loop - 1);
-        mark.leapt = oh_min(until, r->loop_end) - r->next_number;
-        r->next_number += mark.leapt;
-        oh_recording_mark(r->recording, &mark);
-    }
+    const bool has_next = r->next_step < m->n_steps;
+    if (!has_next && !(r->next_step && m->outcome)) return;
+    const Ophunt__Step *step = m->steps[has_next ? r->next_step : r->next_step - 1];
+    const int64_t until = has_next ? step->number : m->outcome->steps;
+    if (until <= r->next_number || !is_within(r, step->loop, m->n_loops)) return;
+    oh_mark mark = mark_of_loop(r, step->loop);
+    mark.leapt = until - r->next_number;
+    r->next_number = until;
+    oh_recording_mark(r->recording, &mark);
 }
 
 static void read_event(reader *r, uint8_t action, uint32_t subject) {
@@ -289,17 +285,28 @@ static bool has_even_columns(const Ophunt__Recording *m) {
            (!m->events || m->events->actions.len == m->events->n_subjects);
 }
 
-/* A loop was cut at its last mark. */
-static void note_cuts(reader *r) {
+static oh_seen_trend trend_of(Ophunt__Loop__Trend trend) {
+    switch (trend) {
+    case OPHUNT__LOOP__TREND__STEADY:
+    case OPHUNT__LOOP__TREND__VARYING: return OH_SEEN_LEVEL;
+    case OPHUNT__LOOP__TREND__GROWING: return OH_SEEN_MORE_BLOCKS;
+    case OPHUNT__LOOP__TREND__SWELLING: return OH_SEEN_LARGER_BLOCKS;
+    default: return OH_SEEN_NOTHING;
+    }
+}
+
+static void describe_last_marks(reader *r) {
     bool *seen = oh_alloc(r->message->n_loops + 1, sizeof *seen);
     for (int i = r->recording->marks.count - 1; i >= 0; i--) {
         oh_mark *mark = &r->recording->marks.items[i];
         const Ophunt__Loop *loop = r->message->loops[mark->loop];
-        if (!seen[mark->loop] && loop->cut) {
-            mark->cut = true;
-            mark->skipped = loop->steps_left < MOST_TURNS ? (int64_t)loop->steps_left : MOST_TURNS;
-        }
+        if (seen[mark->loop]) continue;
         seen[mark->loop] = true;
+        mark->trend = trend_of(loop->trend);
+        mark->growth = oh_min(oh_max(0, loop->growth_bytes), OH_SIZE_LIMIT);
+        mark->cut = loop->cut;
+        if (loop->cut)
+            mark->skipped = loop->steps_left < MOST_TURNS ? (int64_t)loop->steps_left : MOST_TURNS;
     }
     free(seen);
 }
@@ -312,7 +319,7 @@ static void read_events(reader *r) {
         if (i < m->prelude) r->recording->prelude = r->recording->events.count;
     }
     if (r->fault) return;
-    note_cuts(r);
+    describe_last_marks(r);
     if (m->blocks && !m->blocks->n_granted_bytes) oh_recording_grant(r->recording);
 }
 

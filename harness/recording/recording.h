@@ -70,6 +70,14 @@ typedef struct {
 
 typedef enum { OH_MARK_OPTIMIZER, OH_MARK_BATCH, OH_MARK_FORWARD } oh_mark_cause;
 
+/* What the recorder made of a loop, from totals that also cover the turns that it leapt over. */
+typedef enum {
+    OH_SEEN_NOTHING,
+    OH_SEEN_LEVEL,
+    OH_SEEN_MORE_BLOCKS,
+    OH_SEEN_LARGER_BLOCKS
+} oh_seen_trend;
+
 /* The end of one turn of a loop. */
 typedef struct {
     oh_mark_cause cause;
@@ -78,6 +86,9 @@ typedef struct {
     bool cut;        /* the loop would have gone on; `skipped` is 0 if nobody knows how long */
     int64_t leapt; /* if not 0, so many turns end here, and their events are only the net change */
     oh_position caller; /* where the loop calls the model */
+    /* Only at a loop's last mark. */
+    oh_seen_trend trend;
+    int64_t growth; /* bytes in each turn */
 } oh_mark;
 
 typedef enum {

@@ -43,6 +43,7 @@ static void note_refusal(replay *r, const oh_meter *meter, int event) {
     r->findings->device_free = refusal->device_free;
     r->trace->failure =
         (oh_failure){.happened = true,
+                     .recorded = true,
                      .gpu = request->device,
                      .asker = {.site = oh_origin_site(&recording->origins.items[request->origin],
                                                       &r->trace->arena),
@@ -172,6 +173,7 @@ static void foresee_failure(replay *r) {
     const oh_rise *rise = &r->outlook.loop->rise;
     oh_failure *failure = &r->trace->failure;
     *failure = (oh_failure){.happened = true,
+                            .recorded = true,
                             .extrapolated = true,
                             .iteration = (int)oh_min(r->outlook.full_step, INT32_MAX),
                             .gpu = rise->device,
@@ -189,7 +191,7 @@ static void raise_peak(replay *r) {
     figures_at(r, r->outlook.peak, &usage, &split);
     oh_usage_raise(&gpu->peak, &usage);
     gpu->at_peak = split;
-    gpu->measured = false;
+    if (r->outlook.peak.added > gpu->peak.allocated / 100) gpu->measured = false;
     r->peak_events[device] = r->outlook.peak.event;
     if (gpu->peak.driver > oh_trace_peak(trace)->driver) trace->fullest = device;
     if (device == trace->fullest) r->findings->carried_bytes = r->outlook.peak.added;
@@ -276,14 +278,7 @@ static void add_details(replay *r) {
     const int peak_event = r->peak_events[trace->fullest];
     const oh_carried_point peak = {.event = peak_event, .added = findings->carried_bytes};
     if (peak_event >= 0) trace->holders = holders_at(r, peak, trace->fullest);
-    if (peak_event >= recording->prelude &&
-        recording->events.items[peak_event].type == OH_EVENT_ALLOCATE) {
-        const oh_allocation *block =
-            &recording->allocations.items[recording->events.items[peak_event].subject];
-        findings->peak = oh_moment_at(recording, findings, peak_event);
-        findings->peak.site =
-            oh_origin_site(&recording->origins.items[block->origin], &trace->arena);
-    }
+    findings->peak = oh_moment_at(recording, findings, peak_event, &trace->arena);
     if (failure->happened)
         failure->holders = holders_at(
             r,
@@ -293,7 +288,8 @@ static void add_details(replay *r) {
     oh_meter meter;
     oh_meter_start(&meter, recording, r->contexts);
     findings->focus_row = oh_add_recorded_rows(trace, &meter, focus);
-    trace->rows_iteration = (int)oh_min(oh_moment_at(recording, findings, focus).step, INT32_MAX);
+    trace->rows_iteration =
+        (int)oh_min((r->failure_event >= 0 ? findings->failure : findings->peak).step, INT32_MAX);
     if (failure->happened) failure->op = (int)oh_max(0, findings->focus_row);
 }
 
@@ -320,10 +316,8 @@ oh_status oh_recording_trace(const oh_recording *recording, const oh_replay *opt
     oh_notes_merge(&trace->warnings, &recording->warnings);
     find_peaks(&r);
     oh_loops_find(recording, findings, &trace->arena);
-    if (trace->failure.happened) {
-        findings->failure = oh_moment_at(recording, findings, r.failure_event);
-        findings->failure.site = trace->failure.asker.site;
-    }
+    if (trace->failure.happened)
+        findings->failure = oh_moment_at(recording, findings, r.failure_event, &trace->arena);
     list_iterations(&r);
     follow_growth(&r);
     if (options->details) add_details(&r);

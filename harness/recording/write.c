@@ -198,6 +198,13 @@ static void add_mark(writer *w, const oh_mark *mark, const oh_mark *before, uint
     }
     Ophunt__Loop *loop = m->loops[m->n_loops - 1];
     loop->over_loader |= mark->cause == OH_MARK_BATCH;
+    static const Ophunt__Loop__Trend trends[] = {
+        [OH_SEEN_NOTHING] = OPHUNT__LOOP__TREND__UNKNOWN,
+        [OH_SEEN_LEVEL] = OPHUNT__LOOP__TREND__STEADY,
+        [OH_SEEN_MORE_BLOCKS] = OPHUNT__LOOP__TREND__GROWING,
+        [OH_SEEN_LARGER_BLOCKS] = OPHUNT__LOOP__TREND__SWELLING};
+    loop->trend = trends[mark->trend];
+    loop->growth_bytes = mark->growth;
     loop->cut = mark->cut;
     loop->steps_left = (uint64_t)mark->skipped;
     const uint32_t turns = mark->leapt ? (uint32_t)mark->leapt : 1;

@@ -7,11 +7,16 @@
 
 /* run_summary.c: the verdict and what explains it. */
 void oh_report_verdict(oh_document *doc, const oh_answer *answer);
+bool oh_answer_is_measured(const oh_answer *answer);
 /* They belong under a verdict. */
 void oh_report_warnings(oh_document *doc, const oh_notes *warnings);
 void oh_report_remedies(oh_document *doc, const oh_answer *answer);
 /* "AffineChannel -> gpu_0/res4_23_branch2c_bn", in the document's arena. */
 const char *oh_report_site(oh_document *doc, const oh_site *site);
+/* "activations"; a recording has words of its own. */
+const char *oh_report_kind(oh_kind kind, bool recorded);
+/* The kinds that hold anything, the largest first; NULL if none does. */
+const char *oh_report_split(oh_document *doc, oh_split split, bool recorded);
 /* "GTX 1080 Ti (11,178 MiB)". */
 const char *oh_report_limit(oh_document *doc, const oh_target *target);
 
@@ -30,6 +35,8 @@ void oh_report_gpus(oh_document *doc, const oh_answer *answer);
 /* run_json.c. `for_charts` adds what only the HTML page needs. */
 json_t *oh_answer_json(const oh_answer *answer, bool for_charts);
 json_t *oh_failure_json(const oh_failure *failure);
+json_t *oh_holders_json(const oh_holders *holders);
+void oh_json_put_site(json_t *object, const oh_site *site);
 json_t *oh_card_json(const oh_card *card);
 json_t *oh_limit_json(const oh_target *target);
 

@@ -1,4 +1,4 @@
-#include "harness/report/report.h"
+#include "harness/report/recorded.h"
 
 enum { FIRST_SHOWN = 9, LAST_SHOWN = 3, BAR_WIDTH = 30 };
 
@@ -36,6 +36,18 @@ void oh_report_iterations(oh_document *doc, const oh_answer *a, bool all) {
             add_iteration(doc, a, i, top, losses);
 }
 
+static bool is_shown(const oh_trace *trace, oh_kind kind) {
+    if (!trace->recording) return kind != OH_KIND_OTHER;
+    for (int gpu = 0; gpu < trace->gpu_count; gpu++)
+        if (trace->gpus[gpu].at_peak.bytes[kind]) return true;
+    return false;
+}
+
+static const char *title_of(const oh_trace *trace, oh_kind kind) {
+    if (!trace->recording) return oh_kind_name(kind);
+    return trace->recording->is_snapshot ? "tensors" : oh_report_kind(kind, true);
+}
+
 void oh_report_gpus(oh_document *doc, const oh_answer *a) {
     const oh_trace *trace = a->need;
     if (trace->gpu_count < 2) return;
@@ -46,8 +58,8 @@ void oh_report_gpus(oh_document *doc, const oh_answer *a) {
     oh_document_grid(doc, titles.bytes);
     oh_text_free(&titles);
     for (int kind = 0; kind <= OH_KIND_COUNT; kind++) {
-        if (kind == OH_KIND_OTHER && !trace->recording) continue;
-        oh_document_cell(doc, "%s", kind < OH_KIND_COUNT ? oh_kind_name(kind) : "device");
+        if (kind < OH_KIND_COUNT && !is_shown(trace, kind)) continue;
+        oh_document_cell(doc, "%s", kind < OH_KIND_COUNT ? title_of(trace, kind) : "device");
         for (int gpu = 0; gpu < trace->gpu_count; gpu++)
             oh_document_size(doc, kind < OH_KIND_COUNT ? trace->gpus[gpu].at_peak.bytes[kind]
                                                        : trace->gpus[gpu].peak.device);

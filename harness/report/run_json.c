@@ -1,4 +1,4 @@
-#include "harness/report/report.h"
+#include "harness/report/recorded.h"
 
 static void put(json_t *object, const char *key, json_t *value) {
     json_object_set_new_nocheck(object, key, value);
@@ -51,21 +51,21 @@ static json_t *peak_json(const oh_trace *trace, int gpu) {
     return peak;
 }
 
-static void put_site(json_t *object, const oh_site *site) {
-    put_text(object, "type", site->type);
+void oh_json_put_site(json_t *object, const oh_site *site) {
+    put_text(object, "type", *site->type ? site->type : NULL);
     put_text(object, "module", site->module);
     put_text(object, "file", site->file);
     put(object, "line", site->file ? json_integer(site->line) : json_null());
     put_text(object, "phase", oh_phase_name(site->phase));
 }
 
-static json_t *holders_json(const oh_holders *holders) {
+json_t *oh_holders_json(const oh_holders *holders) {
     json_t *list = json_array();
     for (int i = 0; i < holders->count; i++) {
         const oh_holder *holder = &holders->items[i];
         json_t *item = append_object(list);
         put_text(item, "name", holder->site.output);
-        put_site(item, &holder->site);
+        oh_json_put_site(item, &holder->site);
         put_text(item, "kind", oh_kind_name(holder->kind));
         put_int(item, "bytes", holder->bytes);
         put_int(item, "blocks", holder->count);
@@ -84,11 +84,12 @@ json_t *oh_failure_json(const oh_failure *f) {
     put_int(failure, "requested_bytes", f->asker.bytes);
     put_text(failure, "kind", oh_kind_name(f->asker.kind));
     put_text(failure, "phase", f->in_init ? "init" : "iteration");
+    if (f->recorded) oh_json_put_site(failure, &f->asker.site);
     put(failure, "extrapolated", json_boolean(f->extrapolated));
 
     put_usage(failure, &f->usage);
     put(failure, "kinds", split_json(&f->split));
-    put(failure, "holders", holders_json(&f->holders));
+    put(failure, "holders", oh_holders_json(&f->holders));
     return failure;
 }
 
@@ -105,7 +106,8 @@ json_t *oh_limit_json(const oh_target *target) {
                      (json_int_t)target->capacity, "others_bytes", (json_int_t)target->others);
 }
 
-static json_t *rows_json(const oh_rows *rows, bool with_kinds) {
+static json_t *rows_json(const oh_trace *trace, bool with_kinds) {
+    const oh_rows *rows = &trace->rows;
     json_t *list = json_array();
     for (int i = 0; i < rows->count; i++) {
         const oh_row *row = &rows->items[i];
@@ -115,6 +117,7 @@ static json_t *rows_json(const oh_rows *rows, bool with_kinds) {
         put_text(op, "output", row->site.output);
         put(op, "shape", row->dtype ? shape_json(&row->shape) : json_null());
         if (row->site.module) put_text(op, "module", row->site.module);
+        if (trace->recording) oh_json_put_site(op, &row->site);
         put_int(op, "gpu", row->gpu);
         put_int(op, "delta_bytes", row->delta);
         put_int(op, "live_bytes", row->usage.live);
@@ -153,6 +156,7 @@ static json_t *iterations_json(const oh_trace *trace) {
         json_t *item = append_object(list);
         put_usage(item, &iteration->peak);
         put(item, "scale", json_real(iteration->scale));
+        if (trace->recording) put_int(item, "step", iteration->step);
         if (iteration->extrapolated)
             put(item, "extrapolated", json_true());
         else if (iteration->has_loss)
@@ -189,10 +193,10 @@ static json_t *remedies_json(const oh_answer *a) {
 }
 
 json_t *oh_answer_json(const oh_answer *a, bool for_charts) {
-    static const char *const trends[] = {"steady", "warm-up", "follows-input", "leak"};
+
     json_t *root = json_object(), *inputs = json_object(), *gpus = json_array();
     put_int(root, "schema", 1);
-    put_text(root, "source", oh_target_is_real(a->target) ? "measured" : "predicted");
+    put_text(root, "source", oh_answer_is_measured(a) ? "measured" : "predicted");
     put_text(root, "runtime", oh_settings_runtime(&a->settings)->name);
     put_text(root, "verdict", oh_verdict_name(a->verdict));
     put(root, "card", oh_limit_json(a->target));
@@ -207,7 +211,7 @@ json_t *oh_answer_json(const oh_answer *a, bool for_charts) {
     if (a->run.failure.happened) put(failure, "fragmentation", json_boolean(a->fragments));
     put(root, "failure", failure);
     put(root, "smallest_card", oh_card_json(a->smallest));
-    put_text(root, "trend", trends[a->need->growth.trend]);
+    put_text(root, "trend", oh_trend_name(a->need->growth.trend));
     put(root, "growth", growth_json(a));
     put(root, "range",
         a->has_range
@@ -217,12 +221,13 @@ json_t *oh_answer_json(const oh_answer *a, bool for_charts) {
         put(root, "parameters",
             json_pack("{si si}", "trained", a->run.parameters_trained, "changed",
                       a->run.parameters_changed));
+    if (a->run.recording) oh_json_add_recorded(root, a);
     put(root, "remedies", remedies_json(a));
     put(root, "iterations", iterations_json(&a->run));
-    put(root, "holders", holders_json(&a->need->holders));
-    put(root, "ops", rows_json(&a->run.rows, for_charts));
+    put(root, "holders", oh_holders_json(&a->need->holders));
+    put(root, "ops", rows_json(&a->run, for_charts));
     if (for_charts && a->need != &a->run && !a->run.failure.in_init)
-        put(root, "whole_net_ops", rows_json(&a->need->rows, true));
+        put(root, "whole_net_ops", rows_json(a->need, true));
     if (!for_charts && a->need->blobs) put(root, "blobs", blobs_json(a, inputs));
     return root;
 }

@@ -1,4 +1,4 @@
-#include "harness/report/report.h"
+#include "harness/report/recorded.h"
 
 void oh_render(const oh_document *doc, const json_t *data, oh_output_format format, bool colour,
                oh_text *out) {
@@ -8,14 +8,30 @@ void oh_render(const oh_document *doc, const json_t *data, oh_output_format form
     if (format == OH_TABLE) oh_render_table(doc, colour, out);
 }
 
-/* A terminal shows the end of the output, and a page its start: that is where the verdict goes. */
-static void describe(oh_document *doc, const oh_answer *answer, oh_output_format format, bool all) {
-    if (format != OH_TABLE) oh_report_verdict(doc, answer);
+/* The page draws the operators and iterations itself. */
+static void describe_net(oh_document *doc, const oh_answer *answer, oh_output_format format,
+                         bool all) {
     if (format != OH_HTML) {
         oh_report_rows(doc, answer, all);
         oh_report_iterations(doc, answer, all);
     }
     oh_report_holders(doc, answer);
+}
+
+static void describe_recording(oh_document *doc, const oh_answer *answer, oh_output_format format,
+                               bool all) {
+    oh_report_recorded_rows(doc, &answer->run, all && format != OH_HTML);
+    oh_report_loops(doc, answer->need, all);
+    oh_report_recorded_holders(doc, &answer->run);
+}
+
+/* A terminal shows the end of the output, and a page its start: that is where the verdict goes. */
+static void describe(oh_document *doc, const oh_answer *answer, oh_output_format format, bool all) {
+    if (format != OH_TABLE) oh_report_verdict(doc, answer);
+    if (answer->run.recording)
+        describe_recording(doc, answer, format, all);
+    else
+        describe_net(doc, answer, format, all);
     oh_report_gpus(doc, answer);
     oh_report_remedies(doc, answer);
     oh_document_notes(doc, "Assumptions", &answer->assumptions);

@@ -132,9 +132,21 @@ void oh_report_holders(oh_document *doc, const oh_answer *a) {
     }
 }
 
+static void add_site_cells(oh_document *doc, const oh_site *site) {
+    const char *line = site->file ? oh_arena_printf(&doc->arena, "%d", site->line) : NULL;
+    const char *const cells[] = {site->module, site->file, line, oh_phase_name(site->phase)};
+    for (int i = 0; i < OH_COUNT(cells); i++) oh_document_cell(doc, "%s", cells[i] ? cells[i] : "");
+}
+
 void oh_report_csv_rows(oh_document *doc, const oh_answer *a) {
-    oh_document_grid(doc, ">index|type|output|shape|>gpu|>delta_bytes|>live_bytes|>tensor_bytes|>"
-                          "device_bytes|source|status");
+    const bool recorded = a->run.recording != NULL;
+    const bool fails = a->run.failure.happened && !a->run.failure.extrapolated;
+    oh_document_grid(
+        doc,
+        oh_arena_printf(&doc->arena,
+                        ">index|type|output|shape|>gpu|>delta_bytes|>live_bytes|>tensor_bytes|>"
+                        "device_bytes|source|status%s",
+                        recorded ? "|module|file|>line|phase" : ""));
     for (int i = 0; i < a->run.rows.count; i++) {
         const oh_row *row = &a->run.rows.items[i];
         const int64_t figures[] = {row->gpu, row->delta, row->usage.live, row->usage.tensor,
@@ -145,7 +157,7 @@ void oh_report_csv_rows(oh_document *doc, const oh_answer *a) {
         oh_document_cell(doc, "%s", row->dtype ? oh_shape_text(&row->shape).text : "");
         for (int j = 0; j < OH_COUNT(figures); j++) oh_document_cell(doc, "%" PRId64, figures[j]);
         oh_document_cell(doc, "%s", a->run.gpus[row->gpu].measured ? "measured" : "predicted");
-        oh_document_cell(doc, "%s",
-                         a->need != &a->run && i == a->run.rows.count - 1 ? "oom" : "ok");
+        oh_document_cell(doc, "%s", fails && i == a->run.rows.count - 1 ? "oom" : "ok");
+        if (recorded) add_site_cells(doc, &row->site);
     }
 }

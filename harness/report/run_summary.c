@@ -1,4 +1,4 @@
-#include "harness/report/report.h"
+#include "harness/report/recorded.h"
 
 #define TEXT(...) oh_arena_printf(&doc->arena, __VA_ARGS__)
 #define SIZE(bytes) oh_size_text(bytes).text
@@ -16,20 +16,30 @@ static const char *describe_input(oh_document *doc, const oh_answer *a) {
     return input ? TEXT(" for %s %s", input->name, oh_shape_text(&input->shape).text) : "";
 }
 
-/* The kinds that hold anything, the largest first. */
-static const char *describe_split(oh_document *doc, oh_split split) {
+const char *oh_report_kind(oh_kind kind, bool recorded) {
     static const char *const plurals[OH_KIND_COUNT] = {
         "activations",     "inputs",  "parameters", "gradients",
         "optimizer state", "scratch", "workspace",  "other tensors"};
-    const char *text = "";
+    /* There it is what a backward pass or an update makes and soon frees. */
+    return recorded && kind == OH_KIND_SCRATCH ? "temporaries" : plurals[kind];
+}
+
+const char *oh_report_split(oh_document *doc, oh_split split, bool recorded) {
+    const char *text = NULL;
     for (;;) {
-        int top = 0;
-        for (int kind = 1; kind < OH_KIND_COUNT; kind++)
+        oh_kind top = 0;
+        for (oh_kind kind = 1; kind < OH_KIND_COUNT; kind++)
             if (split.bytes[kind] > split.bytes[top]) top = kind;
-        if (split.bytes[top] <= 0) return *text ? text : "no tensors";
-        text = TEXT("%s%s%s %s", text, *text ? ", " : "", plurals[top], SIZE(split.bytes[top]));
+        if (split.bytes[top] <= 0) return text;
+        text = TEXT("%s%s%s %s", text ? text : "", text ? ", " : "", oh_report_kind(top, recorded),
+                    SIZE(split.bytes[top]));
         split.bytes[top] = 0;
     }
+}
+
+static const char *describe_split(oh_document *doc, oh_split split) {
+    const char *text = oh_report_split(doc, split, false);
+    return text ? text : "no tensors";
 }
 
 static void add_failure(oh_document *doc, const oh_answer *a) {
@@ -124,43 +134,72 @@ void oh_report_warnings(oh_document *doc, const oh_notes *warnings) {
         oh_document_add(doc, OH_DETAIL, "warning: %s", warnings->lines.items[i]);
 }
 
-void oh_report_verdict(oh_document *doc, const oh_answer *a) {
+bool oh_answer_is_measured(const oh_answer *a) {
+    return a->run.recording ? a->run.recording->measured : oh_target_is_real(a->target);
+}
+
+static int64_t spare_bytes(const oh_answer *a) {
+    const oh_target *target = a->target;
+    const bool own_context = target->limit_is_real || (a->run.recording && !target->gpu_count);
+    const int64_t used = oh_trace_driver_bytes(a->need) +
+                         (own_context ? a->need->gpus[a->need->fullest].context : target->context);
+    return oh_max(0, target->capacity - target->others - used);
+}
+
+static void add_headline(oh_document *doc, const oh_answer *a) {
     const oh_target *target = a->target;
     const char *how = TEXT("%s%s",
-                           target->cpu         ? "measured on the CPU"
-                           : target->gpu_count ? "measured"
-                                               : "predicted",
+                           target->cpu                ? "measured on the CPU"
+                           : oh_answer_is_measured(a) ? "measured"
+                                                      : "predicted",
                            describe_input(doc, a));
-    const int64_t used =
-        oh_trace_driver_bytes(a->need) +
-        (target->limit_is_real ? a->need->gpus[a->need->fullest].context : target->context);
-    const int64_t spare = oh_max(0, target->capacity - target->others - used);
+    const char *on_card = target->limited ? TEXT(" on %s", oh_report_limit(doc, target)) : "";
+    const bool leaks = a->run.recording && a->need->growth.later_bytes >= OH_GIB;
     if (a->verdict == OH_OOM)
-        oh_document_add(doc, OH_BAD_NEWS, "Out of memory on %s, %s", oh_report_limit(doc, target),
+        oh_document_add(doc, OH_BAD_NEWS, "Out of memory%s, %s", on_card, how);
+    else if (a->rest_unknown)
+        oh_document_add(doc, OH_DOUBTFUL_NEWS, "Gets past the recorded failure%s, %s", on_card,
                         how);
     else if (a->verdict == OH_NO_VERDICT)
-        oh_document_add(doc, OH_GOOD_NEWS, "Needs %s, %s", SIZE(oh_trace_peak(a->need)->device),
-                        how);
+        oh_document_add(doc, leaks ? OH_DOUBTFUL_NEWS : OH_GOOD_NEWS, "Needs %s%s, %s",
+                        SIZE(oh_trace_peak(a->need)->device),
+                        leaks ? " and more with every step" : "", how);
     else if (a->verdict == OH_TIGHT && a->run.filled_card)
         oh_document_add(doc, OH_DOUBTFUL_NEWS,
-                        "Tight on %s, where the allocator must give back its cache, %s",
-                        oh_report_limit(doc, target), how);
+                        "Tight%s, where the allocator must give back its cache, %s", on_card, how);
     else
         oh_document_add(doc, a->verdict == OH_FITS ? OH_GOOD_NEWS : OH_DOUBTFUL_NEWS,
-                        "%s on %s with %s to spare, %s", a->verdict == OH_FITS ? "Fits" : "Tight",
-                        oh_report_limit(doc, target), SIZE(spare), how);
+                        "%s%s with %s to spare, %s", a->verdict == OH_FITS ? "Fits" : "Tight",
+                        on_card, SIZE(spare_bytes(a)), how);
+}
+
+static void add_details(oh_document *doc, const oh_answer *a) {
     if (a->verdict == OH_OOM) add_failure(doc, a);
     add_need(doc, a);
     add_growth(doc, a);
     if (a->run.parameters_trained)
         oh_document_add(doc, OH_DETAIL, "trained: %d of %d parameters changed",
                         a->run.parameters_changed, a->run.parameters_trained);
+}
+
+static void add_smallest_card(oh_document *doc, const oh_answer *a) {
+    const oh_growth *growth = &a->need->growth;
+    const bool leaks_on = a->need->recording ? growth->later_bytes > 0 : growth->trend == OH_LEAK;
     if (a->smallest)
         oh_document_add(doc, OH_DETAIL, "smallest card: %s (%s MiB)", a->smallest->name,
                         oh_grouped_text(a->smallest->total_mib).text);
-    else
+    else if (!a->rest_unknown)
         oh_document_add(doc, OH_DETAIL, "smallest card: none %s",
-                        a->need->growth.trend == OH_LEAK ? "outlasts a leak" : "is large enough");
+                        leaks_on ? "outlasts a leak" : "is large enough");
+}
+
+void oh_report_verdict(oh_document *doc, const oh_answer *a) {
+    add_headline(doc, a);
+    if (a->run.recording)
+        oh_report_recorded_details(doc, a);
+    else
+        add_details(doc, a);
+    add_smallest_card(doc, a);
     add_best_remedies(doc, a);
     oh_report_warnings(doc, &a->warnings);
 }

@@ -32,3 +32,11 @@ oh_failure oh_failure_outline(const oh_failure *failure, oh_arena *arena) {
     outline.cause = NULL;
     return outline;
 }
+
+const char *oh_trend_name(oh_trend trend) {
+    static const char *const names[] = {[OH_STEADY] = "steady",
+                                        [OH_WARM_UP] = "warm-up",
+                                        [OH_FOLLOWS_INPUT] = "follows-input",
+                                        [OH_LEAK] = "leak"};
+    return names[trend];
+}

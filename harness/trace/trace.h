@@ -35,6 +35,7 @@ typedef struct {
     bool in_init;      /* before iteration 0: the rows are the init net's */
     bool at_input;     /* a weight or an input did not fit, so no operator is to blame */
     bool extrapolated; /* from a leak, in an iteration that was not run */
+    bool recorded;     /* its site has a line and a phase, and no output */
     int op, iteration, gpu;
     oh_holder asker; /* its `bytes` were refused; 0: inside a kernel or a library */
     oh_usage usage;
@@ -65,6 +66,8 @@ typedef struct {
 } oh_iteration;
 
 typedef enum { OH_STEADY, OH_WARM_UP, OH_FOLLOWS_INPUT, OH_LEAK } oh_trend;
+
+const char *oh_trend_name(oh_trend trend);
 
 typedef struct {
     oh_trend trend;

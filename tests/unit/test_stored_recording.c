@@ -16,7 +16,7 @@ static void build(oh_recording *r) {
     oh_recording_event(r, OH_EVENT_FREE_LATER, output);
     oh_recording_event(r, OH_EVENT_REUSABLE, output);
     oh_recording_mark(r, &(oh_mark){.cause = OH_MARK_OPTIMIZER});
-    oh_recording_mark(r, &(oh_mark){.leapt = 10});
+    oh_recording_mark(r, &(oh_mark){.leapt = 10, .loop = 1});
     oh_recording_mark(r, &(oh_mark){.cause = OH_MARK_BATCH, .loop = 1, .cut = true, .skipped = 90});
     oh_recording_refuse(r, &(oh_allocation){.bytes = OH_GIB, .form = OH_NO_INDEX});
     oh_notes_add(&r->warnings, "It read '/home/alice/data/x.npy' and/or 1 / 2 of it.");
