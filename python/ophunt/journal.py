@@ -67,7 +67,7 @@ class Journal:
         self.transcript.clock = meter.clock()
         self._skipped = bool(self.transcript.clock)
         private.take_over_history()
-        private.keep_history(stacks=detail, afresh=True)
+        private.keep_history(stacks=True, afresh=True)
         private.before_cache_is_emptied(lambda: self._note(Note(meter.clock(), emptied_cache=True)))
         private.on_failed_request(self._note_failure)
         private.before_programs_profiler(self._give_up_profiler)
@@ -115,7 +115,7 @@ class Journal:
         skimming = account.recorded_work > _RECORDED_FOR_A_LOOP
         if skimming != self.skimming:
             self.skimming = skimming
-            private.keep_history(stacks=self.detail and not skimming, afresh=False)
+            private.keep_history(stacks=not skimming, afresh=False)
 
     def begin(self, key: Hashable, input_bytes: int = 0) -> None:
         """Names the lap that is under way."""
@@ -152,7 +152,7 @@ class Journal:
 
     def _write(self) -> None:
         snapshot = private.snapshot()
-        private.keep_history(stacks=self.detail and not self.skimming, afresh=True)
+        private.keep_history(stacks=not self.skimming, afresh=True)
         clock = self._meter.clock()
         profile = None
         if self.profiling and _on_main_thread():
