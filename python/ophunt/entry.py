@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import atexit
-import builtins
 import os
 import re
 import sys
@@ -11,7 +10,7 @@ import threading
 from types import CodeType, FrameType, TracebackType
 from typing import Any, Callable, NoReturn
 
-from ophunt import frames, gates, imports, rewrite
+from ophunt import frames, imports, rewrite
 from ophunt.settings import Settings
 
 OLDEST_TORCH = (2, 6)
@@ -118,7 +117,6 @@ def start() -> None:
     # The profiler would warn that it has no CUPTI, and of host memory that is older than it.
     os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")
     os.environ.setdefault("KINETO_LOG_LEVEL", "5")
-    setattr(builtins, rewrite.GATES, gates)
     if "OPHUNT_SERVE" not in os.environ:
         _process.begin()
     imports.when_imported("torch", _process.meet_torch, on_failure=_process.miss_torch)

@@ -40,7 +40,7 @@ class Frameworks:
         shortener.note_steering()
         began, self._turn_began = self._turn_began, len(shortener.pace.beats)
         self._watch = self._watch or Watch(shortener.pace, Experience())
-        ripe = self._watch.is_ripe(left, can_survey=True)
+        ripe = self._watch.is_ripe(left, surveyed=bool(shortener.draws))
         return (
             ripe and left != 0 and not any(each.feeds_since(began) for each in shortener.unsurveyed)
         )

@@ -6,7 +6,6 @@ the next have stacks alone, and of a long loop most are leapt over. None of this
 
 from __future__ import annotations
 
-import gc
 import sys
 import threading
 import time
@@ -15,7 +14,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Hashable, Iterator
 
-from ophunt import frames, operators, private, transcript
+from ophunt import frames, garbage, operators, private, transcript
 from ophunt.attribution import Context
 from ophunt.meter import Meter
 from ophunt.models import Label, Models
@@ -140,15 +139,12 @@ class Journal:
     @contextmanager
     def _undisturbed(self) -> Iterator[None]:
         """A collection of garbage could free a tensor between reading and clearing the history."""
-        with self.lock:
-            collecting, self.busy = gc.isenabled(), True
-            gc.disable()
+        with self.lock, garbage.unseen():
+            self.busy = True
             try:
                 yield
             finally:
                 self.busy = False
-                if collecting:
-                    gc.enable()
 
     def _write(self) -> None:
         snapshot = private.snapshot()

@@ -72,7 +72,7 @@ class Pass:
         shortener = self._shortener
         previous, self._last_draw = self._last_draw, len(shortener.pace.beats)
         left = self._left()
-        if shortener.pace.inside or not self._watch.is_ripe(left, can_survey=True):
+        if shortener.pace.inside or not self._watch.is_ripe(left, self._survey.unequal):
             return False
         nearly_done = left is not None and left <= NEARLY_DONE
         return not nearly_done and not shortener.force_branches(previous)

@@ -14,7 +14,7 @@ from typing import Any, Callable, Hashable, NamedTuple
 
 import torch
 
-from ophunt import facts, frames
+from ophunt import facts, frames, garbage
 from ophunt.attribution import NO_LINE, Context, Line
 from ophunt.journal import Journal
 from ophunt.meter import Meter
@@ -27,7 +27,7 @@ _MOST_VIEWS = 64  # with no backward pass
 _MOST_ACCUMULATED = 1024  # with no update
 _MOST_UNROLLED = 4096  # on its own output
 _WEIGHED_STEPS = 2
-_GROWTH_SHOWS = 8  # steps
+_GROWTH_SHOWS = (4, 8)  # steps
 
 
 class Root(NamedTuple):
@@ -107,6 +107,7 @@ class Pace:
         self.phase = context.phase
         self.journal.set_context(context)
 
+    @garbage.unseen()
     def _label(self, *kinds: Kind) -> None:
         if self.journal.wants_labels:
             self.journal.label(self.models.labels(kinds))
@@ -168,9 +169,14 @@ class Pace:
     def judge(self, track: Track) -> None:
         course = track.series.course()
         track.loop.trend, track.loop.growth_bytes = course.trend, course.live_bytes
-        if course.trend == Trend.GROWING and self.journal.detail and not track.inspected:
+        if course.trend == Trend.GROWING and not track.inspected:
             track.inspected = True
             facts.find_keepers(self.recording, self.journal.transcript.live)
+            if self.recording.facts.stored_on_ctx:
+                self.recording.assume(
+                    "What is stored on ctx is taken to stay. Python's collector of reference cycles "
+                    "may free it now and then, at times that cannot be foreseen."
+                )
 
     def judge_all(self) -> None:
         for track in self._tracks.values():
@@ -184,6 +190,7 @@ class Pace:
                 if sure or not root.training:
                     add_once(self.recording.facts.needless_graphs, site)
 
+    @garbage.unseen()
     def end_step(self, last_of_loop: bool = False) -> None:
         step, outcome = self._step, self.recording.outcome
         self.note_needless_graphs(sure=True)
@@ -198,8 +205,11 @@ class Pace:
         track.series.add(self._before, now)
         self._before = now
         track.loop.steps += 1
-        if track.loop.steps == _GROWTH_SHOWS:
+        if track.loop.steps in _GROWTH_SHOWS:
             self.judge(track)
+        # A collection by chance would hide a cycle through `ctx`, which can fill the card first.
+        if track.loop.steps < _GROWTH_SHOWS[0] or self.recording.facts.stored_on_ctx:
+            garbage.put_off_collection()
         outcome.steps += 1
         outcome.optimizer_steps += max(step.updates.values(), default=0)
         if step.updates:
@@ -243,6 +253,7 @@ class Pace:
         finally:
             self.journal.open_ranges -= 1
 
+    @garbage.unseen()
     def _begin_forward(self, module: Any, inputs: list[Any]) -> Root:
         # A module without weights is often made anew for each call.
         has_weights = next(module.parameters(), None) is not None

@@ -7,6 +7,7 @@ that depends on a step's number reports to `__ophunt__` too; see gates.py. Lines
 from __future__ import annotations
 
 import ast
+import itertools
 import re
 from importlib.machinery import SourceFileLoader
 from types import CodeType
@@ -14,7 +15,7 @@ from typing import Any, Iterator
 
 from ophunt import frames
 
-GATES = "__ophunt__"
+_GATES = "__ophunt__"
 # Of an imported module. Parsing all of a large project would be slow.
 _MAY_DRIVE_A_MODEL = re.compile(
     rb"backward\(|\.step\(|no_grad|inference_mode|\.eval\(|\.generate\(|epoch|loader", re.IGNORECASE
@@ -67,7 +68,7 @@ def _computes_with(node: ast.AST, variable: str) -> bool:
 
 
 def _gate(name: str, at: ast.AST, *arguments: ast.expr) -> ast.expr:
-    function = ast.Attribute(ast.Name(GATES, ast.Load()), name, ast.Load())
+    function = ast.Attribute(ast.Name(_GATES, ast.Load()), name, ast.Load())
     return ast.copy_location(ast.Call(function, list(arguments), []), at)
 
 
@@ -175,9 +176,17 @@ class _Rewriter(ast.NodeTransformer):
         return node
 
 
+def _must_lead(statement: ast.stmt) -> bool:
+    if isinstance(statement, ast.ImportFrom):
+        return statement.module == "__future__"
+    return isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
+
+
 def compile_with_gates(source: bytes | str, file: str) -> CodeType:
-    tree = ast.fix_missing_locations(_Rewriter(file).visit(ast.parse(source, file)))
-    code: CodeType = compile(tree, file, "exec", dont_inherit=True)
+    tree = _Rewriter(file).visit(ast.parse(source, file))
+    first = len(list(itertools.takewhile(_must_lead, tree.body)))
+    tree.body.insert(first, ast.Import([ast.alias("ophunt.gates", _GATES)]))
+    code: CodeType = compile(ast.fix_missing_locations(tree), file, "exec", dont_inherit=True)
     return code
 
 

@@ -173,7 +173,7 @@ class Shortener:
 
 
 def _size_of_item(item: Any) -> Size:
-    """A number that a loop goes over can be a length or a batch size."""
+    """A number in a list can be a length or a batch size."""
     return Size(item, item) if type(item) is int else size_of(item)
 
 
@@ -187,7 +187,7 @@ class _UsersLoop:
         self._range: range | None = getattr(loop.items, "iterable", loop.items)
         self._turn_began = len(shortener.pace.beats)
         self._watch: Watch | None = None
-        self._survey = Survey(_size_of_item)
+        self._survey = Survey(size_of if loop.length is None else _size_of_item)
         self._can_survey = self._range is None
         self._from_loader = False
         self._rest: deque[Any] | None = None  # the last items, once it has been cut
@@ -221,7 +221,7 @@ class _UsersLoop:
             steps = shortener.steps_so_far()
             self._steps_in_turn, self._steps_before = max(1, steps - self._steps_before), steps
         left = self._left()
-        if not self._watch.is_ripe(left, self._can_survey):
+        if not self._watch.is_ripe(left, self._can_survey and self._survey.unequal):
             return False
         if left is not None and left <= NEARLY_DONE:
             return False
@@ -275,7 +275,7 @@ class _UsersLoop:
         if self._range is not None and not watch.grows and self._skip_ahead(watch, self._range):
             return
         findings = Findings([], 0, complete=False)
-        if self._can_survey and not watch.grows:
+        if self._can_survey and self._survey.has_sizes and not watch.grows:
             findings = self._look_ahead()
         left = findings.seen if findings.complete else self._left()
         self._drawn += findings.seen

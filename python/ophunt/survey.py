@@ -57,6 +57,10 @@ class Survey:
     def unequal(self) -> bool:
         return len(self._sizes) > 2  # the last batch is often smaller
 
+    @property
+    def has_sizes(self) -> bool:
+        return any(self._largest)
+
     def note(self, batch: Any) -> list[int]:
         """Returns the measures by which it is the largest yet."""
         size = self._measure(batch)

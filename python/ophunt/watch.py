@@ -58,7 +58,7 @@ class Watch:
         self._before = pace.meter.totals()
         self._beats = len(pace.beats)
         self._updates = pace.recording.outcome.optimizer_steps
-        self._trains = False
+        self._trains = self._grew = False
         self._familiar = experience.settled
         self._idle_turns = 0
         self._start = self._news = self._mark()
@@ -129,13 +129,18 @@ class Watch:
             return False
         return self._used_up(self._start, _SWELLING if is_cache else _GROWING, _LEAST_GROWING_TURNS)
 
-    def is_ripe(self, left: int | None, can_survey: bool = False) -> bool:
-        """To be called between turns, with the number that are still to come."""
+    def is_ripe(self, left: int | None, surveyed: bool = False) -> bool:
+        """To be called between turns, with the number that are still to come.
+
+        `surveyed`: batches differ in size, and the rest of them will be looked through.
+        """
         if not self._take_turn():
             return False
         turn, trend = self.series.turns[-1], self.course.trend
         rising = trend in (Trend.GROWING, Trend.SWELLING)
-        self.grows = rising and not self._is_negligible(turn, left)
+        self.grows = rising and (self._grew or not self._is_negligible(turn, left))
+        # Near its end little is left of any growth, but by then finishing costs little too.
+        self._grew = self.grows and self.series.count >= _LEAST_GROWING_TURNS
         if self.grows:
             return self._has_grown_enough(turn, left) and self._news.turns < self.series.count
         waits = self._trains and self._pace.idle_optimizers and not self._familiar
@@ -145,7 +150,7 @@ class Watch:
         quiet_steps = self._pace.recording.outcome.steps - self._steps_at_news
         if self._familiar or (trend == Trend.STEADY and quiet_steps >= _STEADY.turns):
             return self.series.count - self._news.turns >= least
-        if trend == Trend.VARYING and not can_survey:
+        if trend == Trend.VARYING and not surveyed:
             return self._used_up(self._news, _VARYING, _LEAST_VARYING_TURNS)
         if trend == Trend.VARYING:  # the survey will find the largest
             return self._used_up(self._start, _STEADY, _LEAST_VARYING_TURNS)

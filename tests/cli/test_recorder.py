@@ -116,9 +116,9 @@ def test_peaks_survive_the_programs_own_instruments(record):
 def test_a_block_that_another_stream_uses_is_freed_later(record):
     run = record("""
         side = torch.cuda.Stream()
-        x = batch()
+        x, other = batch(), batch()
         x.record_stream(side)
-        del x
+        del x, other
         with torch.cuda.stream(side):
             y = batch(5)
         """)
@@ -406,7 +406,7 @@ def test_outputs_that_are_kept_with_their_graph(record):
     assert (run.ending, enum_name(loop, "trend"), loop.steps + loop.steps_left) == ("GROWING", "GROWING", 10**6)
     assert loop.growth_bytes == 32 * (64 + 256 + 8) * FLOAT  # the input, the ReLU's, the output
     assert [run.site(site)[2] for site in run.facts.needless_graphs] == [3]
-    assert [run.site(site)[:2] for site in run.facts.kept_with_graph] == [("linear", "2")]
+    assert ("linear", "2") in [run.site(site)[:2] for site in run.facts.kept_with_graph]
 
 
 def test_a_tensor_on_ctx(record):
@@ -420,11 +420,11 @@ def test_a_tensor_on_ctx(record):
             def backward(ctx, gradient):
                 return gradient * 2
         model = mlp()
-        for step in range(20):
+        for step in range(300):
             loss = Twice.apply(model(batch())).sum()
             loss.backward()
         """)
-    assert run.loops[0].growth_bytes >= 32 * 8 * FLOAT
+    assert run.loops[0].growth_bytes == 32 * 8 * FLOAT
     assert [run.site(site)[2] for site in run.facts.stored_on_ctx] == [run.line("x * 2")]
 
 
