@@ -7,20 +7,23 @@ forward pass is repeated, unless a backward pass or an update is still to come.
 from __future__ import annotations
 
 import contextlib
+import functools
 import weakref
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Any, Callable, Hashable, NamedTuple
+from typing import Any, Callable, Hashable, NamedTuple, TypeVar
 
 import torch
 
-from ophunt import facts, frames, garbage
+from ophunt import facts, frames, garbage, private
 from ophunt.attribution import NO_LINE, Context, Line
 from ophunt.journal import Journal
 from ophunt.meter import Meter
 from ophunt.models import Models, bytes_of, tensors_in
 from ophunt.recording import Action, Kind, Loop, Phase, Recording, Site, Step, Trend, add_once
 from ophunt.trend import Series, Totals
+
+Result = TypeVar("Result")
 
 # How often a forward pass may repeat before it is taken that nothing more is to come.
 _MOST_VIEWS = 64  # with no backward pass
@@ -71,6 +74,21 @@ class _OpenStep:
         return self.first
 
 
+def _aside(method: Callable[..., Result]) -> Callable[..., Result]:
+    """For the recorder's own work, which neither torch.compile nor the collector should see."""
+
+    @functools.wraps(method)
+    def set_aside(*args: Any, **kwargs: Any) -> Result:
+        compiler = private.set_compiler(None)
+        try:
+            with garbage.unseen():
+                return method(*args, **kwargs)
+        finally:
+            private.set_compiler(compiler)
+
+    return set_aside
+
+
 class Pace:
     def __init__(
         self, recording: Recording, meter: Meter, models: Models, journal: Journal
@@ -107,10 +125,14 @@ class Pace:
         self.phase = context.phase
         self.journal.set_context(context)
 
-    @garbage.unseen()
+    @_aside
     def _label(self, *kinds: Kind) -> None:
         if self.journal.wants_labels:
             self.journal.label(self.models.labels(kinds))
+
+    @_aside
+    def _weigh(self) -> None:
+        self.models.weigh(self.recording.facts)
 
     # Steps
 
@@ -190,7 +212,7 @@ class Pace:
                 if sure or not root.training:
                     add_once(self.recording.facts.needless_graphs, site)
 
-    @garbage.unseen()
+    @_aside
     def end_step(self, last_of_loop: bool = False) -> None:
         step, outcome = self._step, self.recording.outcome
         self.note_needless_graphs(sure=True)
@@ -253,7 +275,7 @@ class Pace:
         finally:
             self.journal.open_ranges -= 1
 
-    @garbage.unseen()
+    @_aside
     def _begin_forward(self, module: Any, inputs: list[Any]) -> Root:
         # A module without weights is often made anew for each call.
         has_weights = next(module.parameters(), None) is not None
@@ -294,10 +316,11 @@ class Pace:
             self.models.meet(module)
             facts.note_sharding(self.recording.facts, module.modules())
             self._label(Kind.PARAMETER, Kind.BUFFER)
-            self.models.weigh(self.recording.facts)
+            self._weigh()
         if root.with_grad:
             facts.note_model(self.recording.facts, self.models.top_of(module))
 
+    @_aside
     def _note_graph(self, root: Root, module: Any) -> None:
         self._step.entry.with_grad = True
         name, class_name = self.models.names[self.models.number(module)]
@@ -355,7 +378,7 @@ class Pace:
         if not was_inside:
             self._label(Kind.GRADIENT)
             if self.recording.outcome.steps < _WEIGHED_STEPS and step.entry.backward_passes == 1:
-                self.models.weigh(self.recording.facts)
+                self._weigh()
             alone = not step.roots and not self.models.optimizers
             if alone or (self._round_done and not self.updating):
                 self.end_step()
@@ -387,7 +410,7 @@ class Pace:
             return result
         if earlier < _WEIGHED_STEPS:
             self._label(Kind.PARAMETER, Kind.GRADIENT, Kind.OPTIMIZER_STATE)
-            self.models.weigh(self.recording.facts)
+            self._weigh()
         if self._round_done:
             self.end_step()
         return result

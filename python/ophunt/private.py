@@ -23,6 +23,7 @@ FAILURE_EVENT_NAME = "[OutOfMemory]"
 Operand = _profiler._TensorMetadata
 Range = _profiler._RecordFunctionFast
 CustomContext = torch.autograd.function.BackwardCFunction
+set_compiler = _C._dynamo.eval_frame.set_eval_frame  # returns the one before
 BatchNorm = torch.nn.modules.batchnorm._BatchNorm
 
 

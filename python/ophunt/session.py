@@ -7,12 +7,11 @@ import platform
 import sys
 import threading
 import traceback
-from types import CodeType, FunctionType
-from typing import Any, Callable, Iterator, NoReturn
+from typing import Any, Callable, NoReturn
 
 import torch
 
-from ophunt import ending, facts, frames, gates, imports, private, virtual
+from ophunt import dynamo, ending, facts, frames, gates, private, virtual
 from ophunt.changes import Changes
 from ophunt.frameworks import Frameworks
 from ophunt.journal import Journal
@@ -37,27 +36,6 @@ _LIBRARIES = (
 )
 
 
-def _codes_of(value: Any) -> Iterator[CodeType]:
-    if isinstance(value, CodeType) and frames.is_ours(value.co_filename):
-        yield value
-        for constant in value.co_consts:
-            yield from _codes_of(constant)
-    elif isinstance(value, FunctionType):
-        yield from _codes_of(value.__code__)
-    elif isinstance(value, property):
-        yield from _codes_of(value.fget)
-    elif isinstance(value, type) and value.__module__.startswith("ophunt."):
-        for member in vars(value).values():
-            yield from _codes_of(member)
-
-
-def _hide_from_dynamo(_: object) -> None:
-    ours = [module for name, module in sys.modules.items() if name.startswith("ophunt.")]
-    private.hide_from_dynamo(
-        code for module in ours for value in vars(module).values() for code in _codes_of(value)
-    )
-
-
 class Session:
     """Hooks into PyTorch as soon as that is imported. The server's runs begin later."""
 
@@ -77,7 +55,7 @@ class Session:
         private.wrap_backward(self._backward)
         private.wrap_optimizer_steps(self._update)
         private.replace(torch.optim.Optimizer, "__init__", self._make_optimizer)
-        imports.when_imported("torch._dynamo.eval_frame", _hide_from_dynamo)
+        dynamo.keep_out()
 
     def begin(self, settings: Settings) -> None:
         self._settings, self._process = settings, os.getpid()

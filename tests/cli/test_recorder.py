@@ -69,12 +69,16 @@ def test_each_block_has_its_operator_module_line_phase_and_kind(record):
     assert (weight[0][1], weight[0][3], weight[1]) == ("0", "SETUP", "PARAMETER")
     gradient = (("AddmmBackward0", "0", forward, "BACKWARD"), "GRADIENT", "float32")
     assert others.count(gradient) == 6
-    assert [site[1:] for site, kind, _ in others if kind == "OPTIMIZER_STATE"] == [("0", update, "UPDATE")]
+    assert [site[1:] for site, kind, _ in others if kind == "OPTIMIZER_STATE"] == [
+        ("0", update, "UPDATE")
+    ]
     hidden = run.blocks(7 * 100 * FLOAT)
     for op, module in ("linear", "0"), ("relu", "1"):
         assert hidden.count(((op, module, forward, "FORWARD"), "ACTIVATION", "float32")) == 6
     inputs = run.blocks(7 * 64 * FLOAT)
-    assert [(site[0], site[2], kind) for site, kind, _ in inputs] == [("randn", run.line("randn"), "INPUT")] * 6
+    assert [(site[0], site[2], kind) for site, kind, _ in inputs] == [
+        ("randn", run.line("randn"), "INPUT")
+    ] * 6
     assert {kind for _, kind, _ in run.blocks(max(run.sizes))} == {"WORKSPACE"}
     assert run.facts.parameter_bytes == run.facts.optimizer_bytes == (65 * 100 + 101 * 8) * FLOAT
 
@@ -150,7 +154,11 @@ def test_the_failing_request_is_named(record):
         VGPU_CAPACITY=1024 * MIB,
     )
     (failure,) = run.message.failures
-    assert (run.ending, failure.survived, failure.requested_bytes) == ("OUT_OF_MEMORY", False, FLOAT << 29)
+    assert (run.ending, failure.survived, failure.requested_bytes) == (
+        "OUT_OF_MEMORY",
+        False,
+        FLOAT << 29,
+    )
     assert run.site(failure.site) == ("linear", "0", 2, "FORWARD")
 
 
@@ -166,7 +174,8 @@ CATCHING = """
 
 
 @pytest.mark.parametrize(
-    "sizes, ending", [([8192, 4], "FINISHED"), ([4, 8192], "FINISHED"), ([8192] * 3, "OUT_OF_MEMORY")]
+    "sizes, ending",
+    [([8192, 4], "FINISHED"), ([4, 8192], "FINISHED"), ([8192] * 3, "OUT_OF_MEMORY")],
 )
 def test_a_failure_that_is_caught_counts_only_if_no_step_gets_through(record, sizes, ending):
     assert record(CATCHING.format(sizes=sizes), VGPU_CAPACITY=1024 * MIB).ending == ending
@@ -180,7 +189,10 @@ def test_a_failure_that_is_caught_counts_only_if_no_step_gets_through(record, si
         ("x = batch(); sys.exit()", "FINISHED"),
         ("import os; x = batch(); os._exit(0)", "FINISHED"),
         ("try: batch(1 << 30)\nexcept RuntimeError: sys.exit('too large')", "OUT_OF_MEMORY"),
-        ("import threading; threading.Thread(target=batch, args=[1 << 30]).start()", "OUT_OF_MEMORY"),
+        (
+            "import threading; threading.Thread(target=batch, args=[1 << 30]).start()",
+            "OUT_OF_MEMORY",
+        ),
     ],
 )
 def test_ways_to_end(record, source, ending):
@@ -189,7 +201,12 @@ def test_ways_to_end(record, source, ending):
 
 def test_a_real_card_stands_in_for_a_smaller_one(record):
     source = "x = torch.empty({} << 20, dtype=torch.uint8, device='cuda')\n"
-    card = {"VIRTUAL": 0, "VGPU_CAPACITY": 4096 * MIB, "VGPU_CONTEXT": 300 * MIB, "LIMIT": 1000 * MIB}
+    card = {
+        "VIRTUAL": 0,
+        "VGPU_CAPACITY": 4096 * MIB,
+        "VGPU_CONTEXT": 300 * MIB,
+        "LIMIT": 1000 * MIB,
+    }
     fitting = record(source.format(698), **card)
     assert (fitting.ending, fitting.message.gpus[0].outside_bytes) == ("FINISHED", 300 * MIB)
     assert record(source.format(702), **card).ending == "OUT_OF_MEMORY"
@@ -367,7 +384,10 @@ def test_a_cell_that_is_unrolled_is_no_leak(record):
             h.sum().backward()
             optimizer.step()
         """)
-    assert (run.ending, [step.forward_passes for step in run.message.steps]) == ("FINISHED", [300, 300])
+    assert (run.ending, [step.forward_passes for step in run.message.steps]) == (
+        "FINISHED",
+        [300, 300],
+    )
 
 
 def test_a_loop_in_a_library_is_stopped(record):
@@ -403,7 +423,11 @@ def test_outputs_that_are_kept_with_their_graph(record):
             kept.append(model(batch()))
         """)
     (loop,) = run.loops
-    assert (run.ending, enum_name(loop, "trend"), loop.steps + loop.steps_left) == ("GROWING", "GROWING", 10**6)
+    assert (run.ending, enum_name(loop, "trend"), loop.steps + loop.steps_left) == (
+        "GROWING",
+        "GROWING",
+        10**6,
+    )
     assert loop.growth_bytes == 32 * (64 + 256 + 8) * FLOAT  # the input, the ReLU's, the output
     assert [run.site(site)[2] for site in run.facts.needless_graphs] == [3]
     assert ("linear", "2") in [run.site(site)[:2] for site in run.facts.kept_with_graph]
@@ -446,10 +470,10 @@ CACHE = """
             for layer in range(len(cache)):
                 cache[layer] = torch.cat([cache[layer], token])
                 for _ in range(20):
-                    token = token + 1
-    model, cache = Decoder(), [batch(1) for _ in range(4)]
+                    torch.empty_like(token)
+    model, cache = Decoder(), [torch.empty(1, 64, device='cuda') for _ in range(4)]
     for position in range(999):
-        model(batch(4), cache)
+        model(torch.empty(4, 64, device='cuda'), cache)
     del cache
 """
 
@@ -515,7 +539,9 @@ def enter(folder, *command, **variables):
     (folder / "out").mkdir()
     settings = environment(OPHUNT_OUT=folder / "out")
     settings["PYTHONPATH"] += f":{folder / 'site'}"
-    return subprocess.run(command, cwd=folder, env={**settings, **variables}, capture_output=True, text=True)
+    return subprocess.run(
+        command, cwd=folder, env={**settings, **variables}, capture_output=True, text=True
+    )
 
 
 def pretend_torch(folder, version, cuda):
@@ -526,12 +552,22 @@ def pretend_torch(folder, version, cuda):
 
 @pytest.mark.parametrize(
     "version, cuda, ending",
-    [("2.5.1+cu121", "12.1", "OLD_TORCH"), ("2.11.0+cpu", None, "CPU_ONLY_TORCH"), ("9.0", "20", "UNSUPPORTED")],
+    [
+        ("2.5.1+cu121", "12.1", "OLD_TORCH"),
+        ("2.11.0+cpu", None, "CPU_ONLY_TORCH"),
+        ("9.0", "20", "UNSUPPORTED"),
+    ],
 )
-def test_a_pytorch_that_will_not_do_is_found_through_a_shell_and_a_child(tmp_path, version, cuda, ending):
+def test_a_pytorch_that_will_not_do_is_found_through_a_shell_and_a_child(
+    tmp_path, version, cuda, ending
+):
     pretend_torch(tmp_path, version, cuda)
     write(tmp_path, "inner.py", "import torch\nprint('went on')")
-    write(tmp_path, "outer.py", "import subprocess, sys\nsubprocess.run([sys.executable, '-m', 'inner'])")
+    write(
+        tmp_path,
+        "outer.py",
+        "import subprocess, sys\nsubprocess.run([sys.executable, '-m', 'inner'])",
+    )
     done = enter(tmp_path, "sh", "-c", f"{torch_python()} outer.py")
     (path,) = (tmp_path / "out").glob("*.pb")
     run = Recorded(path)
@@ -577,7 +613,9 @@ def test_a_program_runs_as_it_would_without_the_recorder(tmp_path, start):
     write(tmp_path / "site", "sitecustomize.py", "import builtins; builtins.customized = True")
     write(tmp_path, "plain.py", PLAIN)
     command = [torch_python(), *start, "a b"]
-    plain = subprocess.run(command, cwd=tmp_path, env={"PYTHONPATH": "site"}, capture_output=True, text=True)
+    plain = subprocess.run(
+        command, cwd=tmp_path, env={"PYTHONPATH": "site"}, capture_output=True, text=True
+    )
     entered = enter(tmp_path, *command)
     assert plain.returncode == entered.returncode == 1 and plain.stdout == entered.stdout != ""
     assert plain.stderr.splitlines()[-1] == entered.stderr.splitlines()[-1]

@@ -1,0 +1,35 @@
+"""Keeps torch.compile from taking the recorder's frames for the program's."""
+
+from __future__ import annotations
+
+import sys
+from types import CodeType, FunctionType
+from typing import Any, Iterator
+
+from ophunt import frames, imports, private
+
+
+def _codes_of(value: Any) -> Iterator[CodeType]:
+    parts: list[Any] = []
+    if isinstance(value, CodeType) and frames.is_ours(value.co_filename):
+        yield value
+        parts = list(value.co_consts)
+    elif isinstance(value, FunctionType):
+        parts = [value.__code__, getattr(value, "__wrapped__", None)]
+    elif isinstance(value, property):
+        parts = [value.fget]
+    elif isinstance(value, type) and value.__module__.startswith("ophunt."):
+        parts = [member for member in vars(value).values() if not isinstance(member, type)]
+    for part in parts:
+        yield from _codes_of(part)
+
+
+def _hide(_: object) -> None:
+    for name, module in list(sys.modules.items()):
+        if name.startswith("ophunt."):
+            for value in vars(module).values():
+                private.hide_from_dynamo(_codes_of(value))
+
+
+def keep_out() -> None:
+    imports.when_imported("torch._dynamo.eval_frame", _hide)
