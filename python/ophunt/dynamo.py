@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from types import CodeType, FunctionType
-from typing import Any, Iterator
+from typing import Any, Callable, Iterator
 
 from ophunt import frames, imports, private
 
@@ -29,6 +29,31 @@ def _hide(_: object) -> None:
         if name.startswith("ophunt."):
             for value in vars(module).values():
                 private.hide_from_dynamo(_codes_of(value))
+
+
+def is_watching() -> bool:
+    compiler = private.set_compiler(None)
+    private.set_compiler(compiler)
+    return compiler is not None
+
+
+def shielded(method: Callable[..., Any], run: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Calls `method(run, ...)` so that only `run`, which is the program's, can be compiled."""
+    compiler = private.set_compiler(None)
+    if compiler is None:
+        return method(run, *args, **kwargs)
+
+    def run_watched(*args: Any, **kwargs: Any) -> Any:
+        private.set_compiler(compiler)
+        try:
+            return run(*args, **kwargs)
+        finally:
+            private.set_compiler(None)
+
+    try:
+        return method(run_watched, *args, **kwargs)
+    finally:
+        private.set_compiler(compiler)
 
 
 def keep_out() -> None:

@@ -49,6 +49,13 @@ def _failed_last(recording: Recording) -> bool:
     )
 
 
+def _is_own_fault(error: BaseException | None) -> bool:
+    """Whether cutting loops short cannot be why: it is in a pass of the model, or an import."""
+    stack = traceback.walk_tb(error.__traceback__ if error else None)
+    in_pass = any(frame.f_globals.get("__name__") == "ophunt.pace" for frame, _ in stack)
+    return in_pass or isinstance(error, ImportError)
+
+
 def note_error(recording: Recording, error: BaseException) -> None:
     recording.outcome.exception = type(error).__name__
     recording.outcome.traceback = [
@@ -91,7 +98,7 @@ def judge(
         outcome.ending = Ending.OUT_OF_MEMORY
     elif outcome.ending:
         pass
-    elif broke and cut:
+    elif broke and cut and not _is_own_fault(error):
         outcome.ending = cut
         _warn_of_break(recording)
     elif broke:

@@ -7,23 +7,20 @@ forward pass is repeated, unless a backward pass or an update is still to come.
 from __future__ import annotations
 
 import contextlib
-import functools
 import weakref
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Any, Callable, Hashable, NamedTuple, TypeVar
+from typing import Any, Callable, Hashable, NamedTuple
 
 import torch
 
-from ophunt import facts, frames, garbage, private
+from ophunt import facts, frames, garbage
 from ophunt.attribution import NO_LINE, Context, Line
 from ophunt.journal import Journal
 from ophunt.meter import Meter
 from ophunt.models import Models, bytes_of, tensors_in
 from ophunt.recording import Action, Kind, Loop, Phase, Recording, Site, Step, Trend, add_once
 from ophunt.trend import Series, Totals
-
-Result = TypeVar("Result")
 
 # How often a forward pass may repeat before it is taken that nothing more is to come.
 _MOST_VIEWS = 64  # with no backward pass
@@ -74,21 +71,6 @@ class _OpenStep:
         return self.first
 
 
-def _aside(method: Callable[..., Result]) -> Callable[..., Result]:
-    """For the recorder's own work, which neither torch.compile nor the collector should see."""
-
-    @functools.wraps(method)
-    def set_aside(*args: Any, **kwargs: Any) -> Result:
-        compiler = private.set_compiler(None)
-        try:
-            with garbage.unseen():
-                return method(*args, **kwargs)
-        finally:
-            private.set_compiler(compiler)
-
-    return set_aside
-
-
 class Pace:
     def __init__(
         self, recording: Recording, meter: Meter, models: Models, journal: Journal
@@ -125,12 +107,12 @@ class Pace:
         self.phase = context.phase
         self.journal.set_context(context)
 
-    @_aside
+    @garbage.unseen()
     def _label(self, *kinds: Kind) -> None:
         if self.journal.wants_labels:
             self.journal.label(self.models.labels(kinds))
 
-    @_aside
+    @garbage.unseen()
     def _weigh(self) -> None:
         self.models.weigh(self.recording.facts)
 
@@ -196,7 +178,7 @@ class Pace:
             facts.find_keepers(self.recording, self.journal.transcript.live)
             if self.recording.facts.stored_on_ctx:
                 self.recording.assume(
-                    "What is stored on ctx is taken to stay. Python's collector of reference cycles "
+                    "What is stored on ctx is taken to stay. Python's garbage collector "
                     "may free it now and then, at times that cannot be foreseen."
                 )
 
@@ -212,7 +194,7 @@ class Pace:
                 if sure or not root.training:
                     add_once(self.recording.facts.needless_graphs, site)
 
-    @_aside
+    @garbage.unseen()
     def end_step(self, last_of_loop: bool = False) -> None:
         step, outcome = self._step, self.recording.outcome
         self.note_needless_graphs(sure=True)
@@ -275,7 +257,7 @@ class Pace:
         finally:
             self.journal.open_ranges -= 1
 
-    @_aside
+    @garbage.unseen()
     def _begin_forward(self, module: Any, inputs: list[Any]) -> Root:
         # A module without weights is often made anew for each call.
         has_weights = next(module.parameters(), None) is not None
@@ -320,7 +302,7 @@ class Pace:
         if root.with_grad:
             facts.note_model(self.recording.facts, self.models.top_of(module))
 
-    @_aside
+    @garbage.unseen()
     def _note_graph(self, root: Root, module: Any) -> None:
         self._step.entry.with_grad = True
         name, class_name = self.models.names[self.models.number(module)]

@@ -71,7 +71,7 @@ class Session:
         def _call_impl(module: Any, /, *args: Any, **kwargs: Any) -> Any:
             if is_compiling() or not (pace := self._pace) or (pace.inside and not pace.watchful):
                 return call(module, *args, **kwargs)
-            return pace.call_module(call, module, args, kwargs)
+            return dynamo.shielded(pace.call_module, call, module, args, kwargs)
 
         return _call_impl
 
@@ -81,14 +81,14 @@ class Session:
         if not self._pace.inside:
             self._changes.end_autocast()
             self._loaders.note_training()
-        return self._pace.backward(run, *args, **kwargs)
+        return dynamo.shielded(self._pace.backward, run, *args, **kwargs)
 
     def _update(self, run: Any, optimizer: Any, *args: Any, **kwargs: Any) -> Any:
         if torch.compiler.is_compiling() or not self._pace:
             return run(optimizer, *args, **kwargs)
         if not self._pace.updating and self._changes.holds_back(optimizer):
             return None
-        return self._pace.update(run, optimizer, *args, **kwargs)
+        return dynamo.shielded(self._pace.update, run, optimizer, *args, **kwargs)
 
     def _make_optimizer(self, construct: Any, optimizer: Any, *args: Any, **kwargs: Any) -> None:
         construct(optimizer, *args, **kwargs)

@@ -7,7 +7,7 @@ from collections import defaultdict, deque
 from dataclasses import dataclass
 from typing import Any, Callable, Hashable
 
-from ophunt import frames, gates
+from ophunt import dynamo, frames, gates
 from ophunt.gates import Where
 from ophunt.models import tensors_in
 from ophunt.pace import Pace
@@ -58,7 +58,7 @@ class Shortener:
 
     @property
     def resting(self) -> bool:
-        return self.pace.inside or bool(self.fetching)
+        return self.pace.inside or bool(self.fetching) or dynamo.is_watching()
 
     def steer(self, loop: gates.Turns) -> gates.Steering:
         return _UsersLoop(self, loop)
@@ -187,7 +187,7 @@ class _UsersLoop:
         self._range: range | None = getattr(loop.items, "iterable", loop.items)
         self._turn_began = len(shortener.pace.beats)
         self._watch: Watch | None = None
-        self._survey = Survey(size_of if loop.length is None else _size_of_item)
+        self._survey = Survey() if loop.length is None else Survey(_size_of_item)
         self._can_survey = self._range is None
         self._from_loader = False
         self._rest: deque[Any] | None = None  # the last items, once it has been cut

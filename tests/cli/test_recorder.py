@@ -413,6 +413,16 @@ def test_a_program_that_breaks_on_a_cut_keeps_its_answer(record):
     assert record(run.source, ITERS="all", DETAIL=0).ending == "FINISHED"
 
 
+def test_a_model_that_breaks_after_a_cut_is_a_crash(record):
+    run = record("""
+        model = mlp()
+        for step in range(1000):
+            model(batch()).sum().backward()
+        model(batch().t())
+        """)
+    assert (run.ending, run.outcome.exception) == ("CRASHED", "RuntimeError")
+
+
 # Growth
 
 
@@ -501,7 +511,8 @@ def test_batch_sets_the_loaders(record):
         """
         from torch.utils.data import BatchSampler
         data = torch.zeros(40, 64)
-        loaders = DataLoader(data, 8), DataLoader(data, batch_sampler=BatchSampler(range(40), 8, False))
+        sampler = BatchSampler(range(40), 8, False)
+        loaders = DataLoader(data, 8), DataLoader(data, batch_sampler=sampler)
         print([len(next(iter(loader)).cuda()) for loader in loaders])
         """,
         BATCH=5,
