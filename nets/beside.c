@@ -21,6 +21,8 @@ static oh_status read_lines(oh_job *job, const char *path, char *text, oh_error 
         char *shape = strchr(line, '=');
         if (!shape) continue;
         shape++;
+        for (char *end = shape + strlen(shape); end > shape && strchr(" \t", end[-1]); end--)
+            end[-1] = 0;
         line[strcspn(line, " \t=")] = 0;
         oh_shape parsed;
         oh_dtype dtype;

@@ -25,5 +25,10 @@ bool oh_file_exists(const char *path);
 /* The part after the last slash. */
 const char *oh_path_name(const char *path);
 
-/* On failure, or on a signal, whatever was at `path` is still there. */
+/* A file that this process has opened is never replaced. This adds one that it only refers to. */
+void oh_file_protect(const char *path);
+/* Refuses such a file, and one that is read-only. */
+oh_status oh_file_check_destination(const char *path, oh_error *err);
+/* On failure, or on a signal, whatever was at `path` is still there. A replaced file keeps its
+ * mode. */
 oh_status oh_file_write(const char *path, const void *bytes, size_t length, oh_error *err);

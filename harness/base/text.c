@@ -72,9 +72,11 @@ bool oh_has_word(const char *list, const char *word) {
     return false;
 }
 
+enum { LONGEST_NOTE = 1024 };
+
 void oh_notes_add(oh_notes *notes, const char *format, ...) {
     if (!notes || notes->lines.count >= MAX_NOTES) return;
-    char line[1024];
+    char line[LONGEST_NOTE];
     va_list args;
     va_start(args, format);
     vsnprintf(line, sizeof line, format, args);
@@ -84,6 +86,17 @@ void oh_notes_add(oh_notes *notes, const char *format, ...) {
     const size_t size = strlen(line) + 1;
     char **slot = OH_PUSH(notes->lines);
     *slot = memcpy(oh_alloc(size, 1), line, size);
+}
+
+void oh_notes_add_to_both(oh_notes *first, oh_notes *second, const char *format, ...) {
+    if (!first && !second) return;
+    char line[LONGEST_NOTE];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(line, sizeof line, format, args);
+    va_end(args);
+    oh_notes_add(first, "%s", line);
+    oh_notes_add(second, "%s", line);
 }
 
 void oh_notes_merge(oh_notes *notes, const oh_notes *from) {

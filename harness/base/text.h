@@ -36,5 +36,7 @@ typedef struct {
 
 /* `notes` may be NULL. */
 void oh_notes_add(oh_notes *notes, const char *format, ...) OH_PRINTF(2, 3);
+void oh_notes_add_to_both(oh_notes *first, oh_notes *second, const char *format, ...)
+    OH_PRINTF(3, 4);
 void oh_notes_merge(oh_notes *notes, const oh_notes *from);
 void oh_notes_free(oh_notes *notes);

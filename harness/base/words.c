@@ -15,3 +15,12 @@ void oh_words_quote(const oh_words *words, oh_text *text) {
         if (quoted) oh_text_putc(text, '\'');
     }
 }
+
+void oh_words_hide_paths(oh_words *words, oh_arena *arena) {
+    for (int i = 1; i < words->count; i++) {
+        const char *assignment = words->items[i];
+        if (oh_equal(words->items[i - 1], "--set") && strpbrk(assignment, "/\\~"))
+            words->items[i] =
+                oh_arena_printf(arena, "%.*s=omitted", (int)strcspn(assignment, "= "), assignment);
+    }
+}

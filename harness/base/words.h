@@ -11,5 +11,7 @@ typedef OH_VECTOR(const char *) oh_words;
     (const char *const[]){__VA_ARGS__}, OH_COUNT(((const char *const[]){__VA_ARGS__}))
 
 void oh_words_add(oh_words *words, const char *const *more, int count);
+/* In options that will be shared: replaces the value of each --set that looks like a path. */
+void oh_words_hide_paths(oh_words *words, oh_arena *arena);
 /* Each word after a space, quoted where a shell needs that. */
 void oh_words_quote(const oh_words *words, oh_text *text);

@@ -53,6 +53,7 @@ static void add_commands(oh_document *doc, const oh_request *typed, const char *
     if (typed->config)
         oh_words_add(&words, (const char *[]){"--config", oh_path_name(typed->config)}, 2);
     oh_request_select(typed, OH_ABOUT_NET | OH_ABOUT_LIMIT | OH_ABOUT_DEVICE, &words);
+    oh_words_hide_paths(&words, &doc->arena);
     oh_text line = {0};
     oh_words_quote(&words, &line);
     oh_document_add(doc, OH_CODE, "ophunt%s", line.bytes);

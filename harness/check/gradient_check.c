@@ -133,13 +133,13 @@ static oh_status derive_and_compare(checker *k, oh_device *device, int loss,
     oh_graph *graph = k->test->graph;
     const oh_blob_ids losses = {&loss, 1};
     const oh_backward_rules rules = {graph->opset == OH_CAFFE2_OPSET ? OH_CAFFE2 : OH_PYTORCH};
-    OH_TRY(oh_registry_bind(k->test->registry, graph, NULL, k->err));
+    OH_TRY(oh_registry_bind(k->test->registry, graph, OH_KNOWN_ARGUMENTS, k->err));
     /* A rule may refuse some arguments. An operator's own case then says `skip_gradient`, which
      * one of ONNX's cannot. */
     if (oh_add_backward(graph, &losses, rules, trained, k->err) != OH_OK)
         return oh_wrap(k->err, k->test->from_onnx ? OH_UNSUPPORTED : OH_INVALID,
                        "gradient check, while deriving");
-    OH_TRY(oh_registry_bind(k->test->registry, graph, NULL, k->err));
+    OH_TRY(oh_registry_bind(k->test->registry, graph, OH_KNOWN_ARGUMENTS, k->err));
     oh_tensor *gradients =
         oh_arena_alloc(&graph->arena, (size_t)trained->count + 1, sizeof *gradients);
     for (int i = 0; i < trained->count; i++)

@@ -148,7 +148,7 @@ static oh_status run_on(oh_test *test, oh_device *device, uint64_t seed, oh_tens
 oh_status oh_test_run(oh_test *test, oh_device *gpu, uint64_t seed, oh_error *err) {
     oh_tensor *results =
         oh_arena_alloc(&test->graph->arena, (size_t)test->expected.count + 1, sizeof *results);
-    oh_status status = oh_registry_bind(test->registry, test->graph, NULL, err);
+    oh_status status = oh_registry_bind(test->registry, test->graph, OH_KNOWN_ARGUMENTS, err);
     if (status == OH_OK) oh_assign_roles(test->graph);
     for (int i = 0; i < test->expected.count; i++) {
         const int blob = oh_graph_find(test->graph, test->expected.items[i].name);

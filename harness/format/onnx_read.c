@@ -11,9 +11,17 @@ enum { ATTRIBUTE_FLOAT = 1, ATTRIBUTE_INT = 2, ATTRIBUTE_STRING = 3 };
 
 enum { MOST_METADATA = 256 }; /* entries that are looked at */
 
+/* A subgraph's weights are its own, though a sibling or the outer graph has others of their names.
+ */
+typedef struct scope {
+    oh_map renamed; /* to the blob */
+    const struct scope *outer;
+} scope;
+
 typedef struct {
     oh_import im;
     const char *folder;
+    scope *scope; /* NULL in the main graph */
 } reader;
 
 static const char *entry_value(Onnx__Entry *const *entries, size_t count, const char *key) {
@@ -21,6 +29,11 @@ static const char *entry_value(Onnx__Entry *const *entries, size_t count, const 
         if (entries[i]->key && entries[i]->value && oh_equal(entries[i]->key, key))
             return entries[i]->value;
     return NULL;
+}
+
+static bool stays_in_folder(const char *path) {
+    return *path != '/' && !oh_equal(path, "..") && !oh_starts_with(path, "../") &&
+           !strstr(path, "/../") && !oh_ends_with(path, "/..");
 }
 
 static oh_status read_tensor(reader *r, const Onnx__TensorProto *proto, oh_constant *tensor) {
@@ -32,15 +45,33 @@ static oh_status read_tensor(reader *r, const Onnx__TensorProto *proto, oh_const
     const char *location = entry_value(proto->external_data, proto->n_external_data, "location");
     const char *offset = entry_value(proto->external_data, proto->n_external_data, "offset");
     /* As in ONNX's own loader, a model may not reach out of its folder. */
-    if (location && r->folder && *location != '/' && !strstr(location, "..")) {
+    if (location && r->folder && stays_in_folder(location)) {
         tensor->format = OH_STORED_EXTERNAL;
         tensor->path = oh_arena_printf(&r->im.graph->arena, "%s%s", r->folder, location);
         tensor->offset = offset ? strtoll(offset, NULL, 10) : 0;
+        oh_file_protect(tensor->path);
     }
     return oh_import_values(&r->im, proto->stored, proto->n_stored, TENSOR_VARINTS, tensor);
 }
 
 static oh_status read_graph(reader *r, const Onnx__GraphProto *proto, oh_subnet *net);
+
+static oh_status read_subgraph(reader *r, const Onnx__GraphProto *proto, oh_subnet *net) {
+    scope *outer = r->scope;
+    scope inner = {.outer = outer};
+    r->scope = &inner;
+    const oh_status status = read_graph(r, proto, net);
+    r->scope = outer;
+    oh_map_free(&inner.renamed);
+    return status;
+}
+
+/* What the name means here, if that is not the blob of that name. */
+static int blob_in_scope(const reader *r, const char *name, int blob) {
+    for (const scope *s = r->scope; s; s = s->outer)
+        if (oh_map_get(&s->renamed, name) >= 0) return oh_map_get(&s->renamed, name);
+    return blob;
+}
 
 static oh_status read_attribute(reader *r, const Onnx__AttributeProto *proto, oh_arg *arg) {
     oh_arena *arena = &r->im.graph->arena;
@@ -53,7 +84,7 @@ static oh_status read_attribute(reader *r, const Onnx__AttributeProto *proto, oh
     if (proto->g) {
         oh_subnet *net = oh_arena_alloc(arena, 1, sizeof *net);
         *arg = (oh_arg){.name = arg->name, .type = OH_ARG_NET, .net = net};
-        return read_graph(r, proto->g, net);
+        return read_subgraph(r, proto->g, net);
     }
     if (!proto->t) return OH_OK;
     oh_constant *tensor = oh_arena_alloc(arena, 1, sizeof *tensor);
@@ -85,10 +116,16 @@ static oh_status read_node(reader *r, const Onnx__NodeProto *proto, oh_node **ma
                           proto->n_output, proto->n_attribute, made));
     oh_node *node = *made;
     node->name = node_name(r, proto);
+    for (int i = 0; i < node->input_count; i++)
+        node->inputs[i] = blob_in_scope(r, proto->input[i], node->inputs[i]);
     if (!is_standard(proto->domain))
         node->type = oh_arena_printf(&r->im.graph->arena, "%s.%s", proto->domain, node->type);
     for (; node->arg_count < (int)proto->n_attribute; node->arg_count++)
         OH_TRY(read_attribute(r, proto->attribute[node->arg_count], &node->args[node->arg_count]));
+    const char *rules = entry_value(proto->metadata_props, proto->n_metadata_props,
+                                    "pkg.onnxscript.rewriter.rule_name");
+    if (rules && strstr(rules, "FuseBatchNorm"))
+        oh_node_set_int(r->im.graph, node, OH_FOLDED_NORM, 1);
     return OH_OK;
 }
 
@@ -99,6 +136,14 @@ static oh_status add_feed(reader *r, const char *name, oh_feed **feed) {
         return oh_fail(r->im.err, OH_INVALID, "it has over %d weights", OH_MAX_OPERATORS);
     *feed = oh_graph_add_feed(graph, oh_graph_blob(graph, name));
     return OH_OK;
+}
+
+static const char *own_name(reader *r, const char *name) {
+    oh_graph *graph = r->im.graph;
+    if (!r->scope || !name || oh_graph_find(graph, name) == OH_NO_BLOB) return name;
+    const int blob = oh_graph_fresh_blob(graph, name);
+    oh_map_put(&r->scope->renamed, name, blob);
+    return oh_graph_name(graph, blob);
 }
 
 static oh_status read_input(reader *r, const Onnx__ValueInfoProto *proto) {
@@ -126,7 +171,7 @@ static oh_status read_graph(reader *r, const Onnx__GraphProto *proto, oh_subnet 
     oh_graph *graph = r->im.graph;
     for (size_t i = 0; i < proto->n_initializer; i++) {
         oh_feed *feed;
-        OH_TRY(add_feed(r, proto->initializer[i]->name, &feed));
+        OH_TRY(add_feed(r, own_name(r, proto->initializer[i]->name), &feed));
         feed->is_weight = true;
         const oh_status status = read_tensor(r, proto->initializer[i], &feed->value);
         if (status != OH_OK)
@@ -143,7 +188,8 @@ static oh_status read_graph(reader *r, const Onnx__GraphProto *proto, oh_subnet 
     net->outputs = oh_arena_alloc(&graph->arena, proto->n_output, sizeof(int));
     for (size_t i = 0; i < proto->n_output; i++) {
         const char *name = proto->output[i]->name ? proto->output[i]->name : "";
-        if ((net->outputs[net->output_count++] = oh_graph_find(graph, name)) == OH_NO_BLOB)
+        if ((net->outputs[net->output_count++] =
+                 blob_in_scope(r, name, oh_graph_find(graph, name))) == OH_NO_BLOB)
             return oh_fail(r->im.err, OH_INVALID, "no node writes its output '%s'; export it again",
                            name);
     }
@@ -161,6 +207,16 @@ static void apply_default_dim(oh_graph *graph, const Onnx__Entry *entry) {
             if (feed->dim_names[axis] &&
                 oh_equal(feed->dim_names[axis], entry->key + strlen(prefix)))
                 feed->value.shape.dim[axis] = size;
+    }
+}
+
+/* It also lists, a line for each, the weights that do not train. */
+static void apply_frozen(oh_graph *graph, const char *names) {
+    while (*names) {
+        const size_t length = strcspn(names, "\n");
+        const int blob = oh_graph_find(graph, oh_arena_copy(&graph->arena, names, length));
+        if (blob != OH_NO_BLOB) graph->blobs.items[blob].frozen = true;
+        names += length + (names[length] != 0);
     }
 }
 
@@ -185,6 +241,9 @@ static oh_status read_model(reader *r, const Onnx__ModelProto *model) {
     for (int i = 0; i < net.output_count; i++) *OH_PUSH(graph->outputs) = net.outputs[i];
     for (size_t i = 0; i < model->n_metadata_props && i < MOST_METADATA; i++)
         apply_default_dim(graph, model->metadata_props[i]);
+    const char *frozen =
+        entry_value(model->metadata_props, model->n_metadata_props, "ophunt.frozen");
+    if (frozen) apply_frozen(graph, frozen);
     return OH_OK;
 }
 

@@ -4,7 +4,9 @@
 #include "harness/base/limits.h"
 #include "harness/format/formats.h"
 
-#define EXPORT_HINT "export the model with scripts/export_torch.py or torch.onnx.export"
+#define EXPORT_HINT                                                                                \
+    "give your program, as in `ophunt -- python train.py`, or export the model with "              \
+    "scripts/export_torch.py or torch.onnx.export"
 #define PICKLE "a Python pickle (.pkl) of weights, not a graph; for Detectron give the config"
 #define BYTES(literal) literal, sizeof(literal) - 1
 
@@ -22,6 +24,11 @@ static const struct {
     {BYTES("\x80\x04"), PICKLE},
     {BYTES("\x80\x05"), PICKLE},
     {BYTES("(dp"), PICKLE},
+    {BYTES("GGUF"),
+     "a GGUF file, for llama.cpp. If that ran out of memory, use `ophunt explain LOG`; for the "
+     "same model in PyTorch, `ophunt hf:ORG/NAME`"},
+    {BYTES("ftrt"), "a TensorRT engine; give the ONNX model that it was built from"},
+    {BYTES("\x93NUMPY"), "a NumPy array, not a net"},
     {BYTES("\x1f\x8b"), "a gzip archive; unpack it first"},
     {BYTES("\x89HDF"), "an HDF5 (Keras) file; convert the model to ONNX"},
 };
@@ -39,6 +46,12 @@ static const char *binary_near_miss(const oh_file *file) {
         if (file->length >= magic_numbers[i].length &&
             memcmp(file->bytes, magic_numbers[i].magic, magic_numbers[i].length) == 0)
             return magic_numbers[i].what;
+    /* Both have four or eight bytes before their mark. */
+    if (file->length >= 10 && memcmp(file->bytes + 5, "\0\0\0{\"", 5) == 0)
+        return "a safetensors file, which has weights but no graph; give the model's folder, or "
+               "your program: ophunt -- python train.py";
+    if (file->length >= 8 && memcmp(file->bytes + 4, "TFL3", 4) == 0)
+        return "a TensorFlow Lite model; convert it to ONNX with tf2onnx";
     /* A TensorFlow node's operator, and an attribute's key, with their tags and lengths. */
     if (head_has(file, "\x12\x0bPlaceholder") || head_has(file, "\x0a\x05"
                                                                 "dtype\x12\x02\x30"))

@@ -14,6 +14,9 @@ enum {
     OH_NEWEST_OPSET = 23,
 };
 
+/* The argument that marks a node into which an exporter has folded a BatchNorm. */
+#define OH_FOLDED_NORM "folded_batch_norm"
+
 typedef struct oh_node oh_node;
 typedef OH_VECTOR(oh_node *) oh_nodes;
 typedef OH_VECTOR(int) oh_blob_ids;
@@ -99,10 +102,10 @@ typedef struct {
                           is not known or is named */
     const char *dim_names[OH_MAX_RANK];
     int gpu;
-    bool is_weight;  /* set once, not in every iteration */
-    int64_t classes; /* stand-in integers lie in 0..classes-1; 0: all are zero */
-    bool batched;    /* axis 0 follows --batch */
-    int image_axis;  /* this axis and the next follow --scale; 0: none do */
+    bool is_weight;              /* set once, not in every iteration */
+    int64_t classes;             /* stand-in integers lie in 0..classes-1; 0: all are zero */
+    bool batched;                /* axis 0 follows --batch */
+    int image_axis, scaled_axes; /* so many axes from that one on follow --scale; 0: none do */
 } oh_feed;
 
 typedef struct {

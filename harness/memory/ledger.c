@@ -93,7 +93,8 @@ oh_status oh_ledger_measure(oh_ledger *ledger, oh_error *err) {
     if (!device->measure || ledger->context_is_assumed) return OH_OK;
     int64_t bytes = 0;
     OH_TRY(device->measure(device, &bytes, err));
-    ledger->context = bytes - oh_driver_bytes(&ledger->pool.driver);
+    /* Another process that gives memory back makes ours seem less. */
+    ledger->context = oh_max(0, bytes - oh_driver_bytes(&ledger->pool.driver));
     raise_peak(ledger);
     return OH_OK;
 }

@@ -4,6 +4,8 @@
 #include "harness/base/suggest.h"
 #include "harness/net/job.h"
 
+#define OPEN_BATCH "The file leaves the batch open, so it is 1; set it with --batch."
+
 /* Gives that size to the dimensions of that name: to all, or to those that have none yet. */
 static bool set_dim(oh_graph *graph, const char *name, int64_t size, bool all,
                     oh_suggestion *near) {
@@ -57,7 +59,7 @@ oh_status oh_job_resolve_dims(oh_job *job, oh_error *err) {
     oh_graph *graph = job->graph;
     for (int i = 0; i < job->options.dims.count; i++)
         OH_TRY(apply_dim(graph, job->options.dims.items[i], err));
-    bool first = true;
+    bool first = true, assumes_batch = false;
     for (int i = 0; i < graph->feeds.count; i++) {
         oh_feed *feed = &graph->feeds.items[i];
         int64_t *dim = feed->value.shape.dim;
@@ -65,9 +67,7 @@ oh_status oh_job_resolve_dims(oh_job *job, oh_error *err) {
         if (feed->value.shape.rank && dim[0] < 0 && (first || !feed->dim_names[0])) {
             dim[0] = job->options.batch > 0 ? job->options.batch : 1;
             if (!feed->dim_names[0]) feed->dim_names[0] = "batch";
-            if (job->options.batch < 0)
-                oh_notes_add(&job->source.assumptions,
-                             "The file leaves the batch open, so it is 1; set it with --batch.");
+            assumes_batch = job->options.batch < 0;
         }
         first = false;
         for (int axis = 0; axis < feed->value.shape.rank; axis++)
@@ -78,5 +78,9 @@ oh_status oh_job_resolve_dims(oh_job *job, oh_error *err) {
         for (int axis = 0; axis < graph->feeds.items[i].value.shape.rank; axis++)
             if (graph->feeds.items[i].value.shape.dim[axis] < 0)
                 return refuse_open_dims(graph, &graph->feeds.items[i], err);
+    if (assumes_batch && job->purpose != OH_TO_RESIZE)
+        oh_source_warn(&job->source, OPEN_BATCH);
+    else if (assumes_batch)
+        oh_notes_add(&job->source.assumptions, OPEN_BATCH);
     return OH_OK;
 }

@@ -80,12 +80,16 @@ static oh_node *copy_node(reducer *r, const oh_node *node) {
     for (int i = 0; i < node->hold_count; i++)
         if (!r->foreign[node->holds[i]])
             copy->holds[copy->hold_count++] = own_blob(r, node->holds[i]);
+    for (int i = 0; i < node->control_count; i++)
+        copy->controls[i] = readable_blob(r, node->controls[i]);
     if (node->forward) {
         /* A forward node that is gone has no memory to give back; any id of its own will do. */
         oh_node **forward = &r->copies[node->forward->id];
         copy->forward = *forward ? *forward : (*forward = oh_node_clone(r->graph, node->forward));
     }
     for (int i = 0; i < node->arg_count; i++) r->failed |= node->args[i].type == OH_ARG_NET;
+    /* A net that was shrunk frees and recomputes on each GPU as that one needs. */
+    r->failed |= oh_equal(node->type, "Free");
     return copy;
 }
 

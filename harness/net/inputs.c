@@ -1,30 +1,22 @@
 #include <stdlib.h>
 
 #include "harness/base/suggest.h"
+#include "harness/graph/edit.h"
 #include "harness/graph/values.h"
-#include "harness/net/job.h"
+#include "harness/net/resolver.h"
 
-enum { MOST_LISTED = 8 };
+bool oh_is_opaque(const oh_node *node) {
+    return !node->op || (node->op->flags & OH_OP_READS_DATA) || oh_equal(node->type, "Python");
+}
 
-typedef struct {
-    const oh_node *writer, *reader; /* the first of each in the main net */
-    bool in_init, needed;           /* needed: read before the main net writes it */
-    bool listed;                    /* in read_order */
-    int feed;                       /* position + 1, or 0 */
-    oh_feed *given;
-} blob_use;
-
-typedef struct {
-    oh_job *job;
-    blob_use *uses;
-    oh_blob_ids read_order;
-    oh_error *err;
-} resolver;
-
-static blob_use use_of(const oh_values *values, int blob) {
+static oh_blob_use use_of(const oh_values *values, int blob) {
     const oh_value *written = oh_blob_first_write(values, blob), *given = &values->items[blob];
     const oh_use *read = oh_blob_first_read(values, blob);
-    blob_use use = {.writer = written ? written->writer : NULL, .reader = read ? read->node : NULL};
+    oh_blob_use use = {.writer = written ? written->writer : NULL,
+                       .reader = read ? read->node : NULL};
+    for (; written && !oh_is_opaque(use.writer);
+         written = written->next == OH_NO_VALUE ? NULL : &values->items[written->next])
+        if (oh_is_opaque(written->writer)) use.writer = written->writer;
     for (int i = 0; i < given->use_count; i++) {
         const oh_op *op = given->uses[i].node->op;
         use.needed |=
@@ -34,7 +26,7 @@ static blob_use use_of(const oh_values *values, int blob) {
 }
 
 static oh_status note_first_reads(oh_node *node, void *context) {
-    resolver *r = context;
+    oh_resolver *r = context;
     for (int i = 0; i < node->input_count; i++) {
         if (node->inputs[i] == OH_NO_BLOB || r->uses[node->inputs[i]].listed) continue;
         r->uses[node->inputs[i]].listed = true;
@@ -43,7 +35,7 @@ static oh_status note_first_reads(oh_node *node, void *context) {
     return OH_OK;
 }
 
-static void find_uses(resolver *r) {
+static void find_uses(oh_resolver *r) {
     const oh_graph *graph = r->job->graph;
     oh_values values = oh_values_of(graph, &graph->nodes);
     for (int blob = 0; blob < graph->blobs.count; blob++) r->uses[blob] = use_of(&values, blob);
@@ -51,11 +43,7 @@ static void find_uses(resolver *r) {
     oh_nodes_visit(graph->nodes.items, graph->nodes.count, note_first_reads, r);
 }
 
-static bool is_open(const blob_use *use) {
-    return use->needed && !use->in_init && !use->feed;
-}
-
-static int first_data_input(const resolver *r) {
+static int first_data_input(const oh_resolver *r) {
     const oh_graph *graph = r->job->graph;
     if (r->job->rules->main_input) return oh_graph_find(graph, r->job->rules->main_input);
     for (int i = 0; i < graph->feeds.count; i++)
@@ -65,7 +53,7 @@ static int first_data_input(const resolver *r) {
         return first->outputs[0];
     for (int i = 0; i < r->read_order.count; i++) {
         const int blob = r->read_order.items[i];
-        const blob_use *use = &r->uses[blob];
+        const oh_blob_use *use = &r->uses[blob];
         if (use->needed && use->reader->inputs[0] == blob &&
             !(use->reader->op && (use->reader->op->flags & OH_OP_OPTIMIZER)))
             return blob;
@@ -73,10 +61,23 @@ static int first_data_input(const resolver *r) {
     return OH_NO_BLOB;
 }
 
-static oh_status give_shape(resolver *r, int blob, oh_constant value) {
+static bool is_label(const oh_node *reader, int blob) {
+    return reader && reader->input_count > 1 && reader->inputs[1] == blob &&
+           oh_has_word("SoftmaxWithLoss SpatialSoftmaxWithLoss LabelCrossEntropy Accuracy",
+                       reader->type);
+}
+
+/* A label, or anything else that a loss compares the net's output with. */
+static bool is_target(const oh_node *reader, int blob) {
+    return is_label(reader, blob) ||
+           (reader->inputs[0] != blob &&
+            (oh_ends_with(reader->type, "Distance") || strstr(reader->type, "CrossEntropy")));
+}
+
+static oh_status give_shape(oh_resolver *r, int blob, oh_constant value) {
     oh_job *job = r->job;
     oh_graph *graph = job->graph;
-    blob_use *use = &r->uses[blob];
+    oh_blob_use *use = &r->uses[blob];
     const char *name = oh_graph_name(graph, blob);
     const char *main_input = job->rules->main_input;
     if (main_input && use->writer &&
@@ -85,8 +86,7 @@ static oh_status give_shape(resolver *r, int blob, oh_constant value) {
         return job->rules->check_main_input(&value.shape, r->err);
     }
     const oh_node *writer = use->needed || use->feed ? NULL : use->writer;
-    if (writer && writer->op && !(writer->op->flags & OH_OP_READS_DATA) &&
-        !oh_equal(writer->type, "Python"))
+    if (writer && !oh_is_opaque(writer))
         return oh_fail(r->err, OH_INVALID, "%s is no input: %s computes it", name, writer->type);
     if (writer && !use->given)
         use->given = *OH_PUSH(job->given_shapes) =
@@ -96,22 +96,21 @@ static oh_status give_shape(resolver *r, int blob, oh_constant value) {
         use->feed = graph->feeds.count;
     }
     oh_feed *feed = writer ? use->given : &graph->feeds.items[use->feed - 1];
-    const bool label =
-        use->reader && use->reader->input_count > 1 && use->reader->inputs[1] == blob &&
-        oh_has_word("SoftmaxWithLoss SpatialSoftmaxWithLoss LabelCrossEntropy Accuracy",
-                    use->reader->type);
+    const bool label = is_label(use->reader, blob);
     if (value.dtype == OH_UNSET) value.dtype = feed->value.dtype;
     if (value.dtype == OH_UNSET && (label || !writer)) value.dtype = label ? OH_I32 : OH_F32;
     if (graph->opset != OH_CAFFE2_OPSET && feed->value.dtype &&
         feed->value.shape.rank != value.shape.rank)
         return oh_fail(r->err, OH_INVALID, "%s has rank %d", name, feed->value.shape.rank);
+    if (!writer && graph->opset == OH_CAFFE2_OPSET && use->reader)
+        feed->is_weight |= oh_reads_as_weight(use->reader, blob);
     feed->blob = blob;
     feed->value = value;
     return OH_OK;
 }
 
 /* Without its scope, a name stands for that blob on every GPU. */
-static oh_status give_named(resolver *r, const char *name, oh_constant value) {
+static oh_status give_named(oh_resolver *r, const char *name, oh_constant value) {
     const oh_graph *graph = r->job->graph;
     oh_suggestion near = {.word = name};
     bool found = false;
@@ -130,7 +129,7 @@ static oh_status give_named(resolver *r, const char *name, oh_constant value) {
                            oh_suggest_phrase(&near));
 }
 
-static oh_status apply_input(resolver *r, const char *word) {
+static oh_status apply_input(oh_resolver *r, const char *word) {
     oh_graph *graph = r->job->graph;
     const char *equals = strrchr(word, '=');
     oh_constant value = {0};
@@ -142,7 +141,7 @@ static oh_status apply_input(resolver *r, const char *word) {
     return give_named(r, oh_name_without_gpu(oh_graph_name(graph, blob)), value);
 }
 
-static oh_status apply_data(resolver *r, const char *path) {
+static oh_status apply_data(oh_resolver *r, const char *path) {
     const oh_file *file;
     OH_TRY(oh_files_get(r->job->source.context->files, path, &file, r->err));
     oh_named_tensors tensors = {0};
@@ -155,127 +154,76 @@ static oh_status apply_data(resolver *r, const char *path) {
     return status == OH_OK ? OH_OK : oh_wrap(r->err, status, "--data %s", path);
 }
 
+/* The shape that the init net's node fills, if it is one that could be an input's. */
+static bool filled_shape(const oh_node *fill, oh_shape *shape) {
+    const int64_t *dims;
+    const int rank = oh_node_ints(fill, "shape", &dims);
+    if (fill->output_count != 1 || fill->outputs[0] == OH_NO_BLOB || rank < 0 || rank > OH_MAX_RANK)
+        return false;
+    *shape = (oh_shape){.rank = rank};
+    for (int axis = 0; axis < rank; axis++) shape->dim[axis] = dims[axis];
+    return true;
+}
+
+static bool is_unfed(const oh_blob_use *use) {
+    return use->needed && !use->feed;
+}
+
 /* Zoo init nets fill the input too: with its real shape, or with a placeholder. */
-static oh_status take_input_from_init(resolver *r) {
+static oh_status take_input_from_init(oh_resolver *r) {
     const oh_graph *graph = r->job->graph;
     const int blob = first_data_input(r);
-    if (blob == OH_NO_BLOB || r->uses[blob].feed || !r->uses[blob].needed) return OH_OK;
+    if (blob == OH_NO_BLOB || !is_unfed(&r->uses[blob])) return OH_OK;
     for (int at = 0; at < graph->init.count; at++) {
         const oh_node *fill = graph->init.items[at];
-        const int64_t *dims;
-        const int rank = oh_node_ints(fill, "shape", &dims);
-        if (!fill->output_count || fill->outputs[0] != blob || rank < 0 || rank > OH_MAX_RANK)
-            continue;
-        oh_constant value = {OH_UNSET, {.rank = rank}};
-        for (int axis = 0; axis < rank; axis++) value.shape.dim[axis] = dims[axis];
-        if (rank < 2 && oh_shape_count(&value.shape) <= 1) r->uses[blob].in_init = false;
+        oh_constant value = {OH_UNSET};
+        if (!filled_shape(fill, &value.shape) || fill->outputs[0] != blob) continue;
+        if (value.shape.rank < 2 && oh_shape_count(&value.shape) <= 1)
+            r->uses[blob].in_init = false;
         const bool layer = oh_has_word("Conv FC NHWC2NCHW", r->uses[blob].reader->type);
-        if (rank >= 2 && layer && !oh_starts_with(fill->type, "GivenTensor"))
+        if (value.shape.rank >= 2 && layer && !oh_starts_with(fill->type, "GivenTensor"))
             return give_shape(r, blob, value);
     }
     return OH_OK;
 }
 
-typedef struct {
-    resolver *r;
-    oh_notes types, fixes;
-} unknowns;
-
-static oh_status list_unknown(oh_node *node, void *context) {
-    unknowns *found = context;
-    for (int i = 0; !node->op && i < node->output_count; i++) {
-        const int blob = node->outputs[i];
-        bool in_place = false;
-        for (int j = 0; j < node->input_count; j++) in_place |= node->inputs[j] == blob;
-        if (blob == OH_NO_BLOB || found->r->uses[blob].given) continue;
-        /* The user vouches for an operator by giving its first output. */
-        if (i > 0 && (in_place || found->r->uses[oh_max(node->outputs[0], 0)].given)) continue;
-        if (found->types.lines.count < 100) oh_notes_add(&found->types, "%s", node->type);
-        if (found->fixes.lines.count <= MOST_LISTED)
-            oh_notes_add(&found->fixes, "--input %s=SHAPE",
-                         oh_graph_name(found->r->job->graph, blob));
-    }
-    return OH_OK;
-}
-
-static void join(const oh_notes *notes, const char *separator, int most, oh_text *text) {
-    for (int i = 0; i < notes->lines.count; i++)
-        oh_text_printf(text, "%s%s", i ? separator : "", i < most ? notes->lines.items[i] : "...");
-}
-
-static oh_status refuse_unknown(resolver *r) {
-    unknowns found = {r};
+static bool has_twin_input(const oh_resolver *r, int blob) {
     const oh_graph *graph = r->job->graph;
-    oh_nodes_visit(graph->init.items, graph->init.count, list_unknown, &found);
-    oh_nodes_visit(graph->nodes.items, graph->nodes.count, list_unknown, &found);
-    oh_text message = {0};
-    join(&found.types, ", ", INT32_MAX, &message);
-    oh_text_puts(&message, ". To go on, give their outputs: ");
-    join(&found.fixes, " ", MOST_LISTED, &message);
-    const oh_status status =
-        found.types.lines.count
-            ? oh_fail(r->err, OH_INVALID, "unknown operators: %s", message.bytes)
-            : OH_OK;
-    oh_text_free(&message);
-    oh_notes_free(&found.types);
-    oh_notes_free(&found.fixes);
-    return status;
+    const int first = first_data_input(r);
+    return first != OH_NO_BLOB && r->uses[first].feed &&
+           oh_equal(oh_name_without_gpu(oh_graph_name(graph, blob)),
+                    oh_name_without_gpu(oh_graph_name(graph, first)));
 }
 
-static oh_status refuse_missing(resolver *r) {
-    const oh_graph *graph = r->job->graph;
-    oh_notes fixes = {0};
-    const char *weight = NULL;
-    for (int i = 0; i < r->read_order.count; i++) {
-        const int blob = r->read_order.items[i];
-        const blob_use *use = &r->uses[blob];
-        if (!is_open(use) && !(use->feed && !graph->feeds.items[use->feed - 1].value.dtype))
-            continue;
-        if (!weight && use->reader->inputs[0] != blob && oh_has_word("Conv FC", use->reader->type))
-            weight = oh_graph_name(graph, blob);
-        if (fixes.lines.count <= MOST_LISTED)
-            oh_notes_add(&fixes, "--input %s=SHAPE", oh_graph_name(graph, blob));
-    }
-    oh_text list = {0};
-    join(&fixes, " ", MOST_LISTED, &list);
+/* A benchmark's init net fills the labels, and each GPU's input, once and for all. To follow
+ * --batch they must be inputs, and their fills must go, or Caffe2 would keep the first size. */
+static oh_status take_batch_from_init(oh_resolver *r) {
+    oh_graph *graph = r->job->graph;
+    const int first = first_data_input(r);
+    if (first == OH_NO_BLOB || !r->uses[first].feed) return OH_OK;
+    const oh_shape fed = graph->feeds.items[r->uses[first].feed - 1].value.shape;
+    oh_edit edit = {.list = &graph->init};
+    oh_values init = oh_values_of(graph, &graph->init);
     oh_status status = OH_OK;
-    if (weight)
-        status = oh_fail(r->err, OH_INVALID,
-                         "nothing gives the shape of weights such as %s; name the init net "
-                         "(param_init_net or init_net) after NET, or add %s",
-                         weight, list.bytes);
-    else if (list.length)
-        status = oh_fail(r->err, OH_INVALID, "an input has no shape; add %s", list.bytes);
-    oh_text_free(&list);
-    oh_notes_free(&fixes);
+    for (int at = 0; at < graph->init.count && status == OH_OK; at++) {
+        const oh_node *fill = graph->init.items[at];
+        oh_constant value = {OH_UNSET};
+        if (!filled_shape(fill, &value.shape) || !value.shape.rank || !fed.rank) continue;
+        const int blob = fill->outputs[0];
+        const oh_blob_use *use = &r->uses[blob];
+        if (!use->needed || (!has_twin_input(r, blob) && !is_target(use->reader, blob))) continue;
+        if (oh_node_arg(fill, "dtype"))
+            value.dtype = oh_dtype_from_caffe2(oh_node_int(fill, "dtype", 1));
+        value.shape.dim[0] = fed.dim[0];
+        if (!use->feed) status = give_shape(r, blob, value);
+        if (!oh_blob_first_read(&init, blob)) oh_edit_remove(&edit, at);
+    }
+    oh_values_free(&init);
+    oh_edit_apply(&edit);
     return status;
 }
 
-/* `image` is the first input that has height and width; labels of its size follow it. */
-static void mark_resizable(resolver *r, oh_feed *feed, oh_feed *image) {
-    oh_job *job = r->job;
-    const oh_shape *shape = &feed->value.shape;
-    const oh_node *reader = r->uses[feed->blob].reader;
-    if (feed->is_weight || !shape->rank || shape->dim[0] < 1) return;
-    if (!job->workload.batch) job->workload.batch = shape->dim[0];
-    const bool onnx = job->graph->opset != OH_CAFFE2_OPSET;
-    feed->batched =
-        onnx ? shape->dim[0] == job->workload.batch && (feed->dim_names[0] || job->fixed_batch)
-             : shape->dim[0] % job->workload.batch == 0;
-    const bool nhwc =
-        reader && (oh_equal(oh_node_string(reader, "order", ""), "NHWC") ||
-                   oh_equal(reader->type, "NHWC2NCHW") ||
-                   (onnx && oh_equal(reader->type, "Transpose") && shape->dim[3] <= 4));
-    if (shape->rank >= 4) feed->image_axis = shape->rank - 2 - nhwc;
-    if (shape->rank == 3 && image->image_axis &&
-        !memcmp(&shape->dim[1], &image->value.shape.dim[image->image_axis], 2 * sizeof(int64_t)))
-        feed->image_axis = 1;
-    if (feed->image_axis && !image->image_axis) *image = *feed;
-    job->source.has_batch |= feed->batched;
-    job->source.has_images |= feed->image_axis != 0;
-}
-
-static oh_status resolve(resolver *r) {
+static oh_status resolve(oh_resolver *r) {
     oh_job *job = r->job;
     oh_graph *graph = job->graph;
     find_uses(r);
@@ -289,33 +237,26 @@ static oh_status resolve(resolver *r) {
             return oh_wrap(r->err, OH_INVALID, "--input %s", job->options.inputs.items[i]);
     if (job->options.data) OH_TRY(apply_data(r, job->options.data));
     if (!job->rules->main_input) OH_TRY(take_input_from_init(r));
-    OH_TRY(refuse_unknown(r));
+    const bool resizes =
+        job->purpose == OH_TO_RESIZE || job->options.batch > 0 || job->options.inputs.count;
+    if (!job->rules->main_input && resizes) OH_TRY(take_batch_from_init(r));
+    OH_TRY(oh_refuse_unknown(r));
     OH_TRY(oh_job_resolve_dims(job, r->err));
-    OH_TRY(refuse_missing(r));
-    oh_feed image = {0};
-    for (int i = 0; i < graph->feeds.count; i++) mark_resizable(r, &graph->feeds.items[i], &image);
+    OH_TRY(oh_refuse_missing(r));
+    oh_mark_resizable(r, first_data_input(r));
     for (int i = 0; i < job->given_shapes.count; i++) {
-        oh_feed *given = job->given_shapes.items[i];
-        const oh_node *writer = r->uses[given->blob].writer;
-        if (!job->rules->main_input) mark_resizable(r, given, &image);
+        const oh_node *writer = r->uses[job->given_shapes.items[i]->blob].writer;
         if (!writer->op)
-            oh_notes_add(&job->source.assumptions,
-                         "%s is unknown, so it takes only the outputs that --input gives it.",
-                         writer->type);
-    }
-    for (int at = 0; at < graph->nodes.count; at++) {
-        const oh_node *node = graph->nodes.items[at];
-        if (!node->op || !(node->op->flags & OH_OP_READS_DATA)) continue;
-        if (!job->workload.batch)
-            job->workload.batch = oh_max(0, oh_node_int(node, "batch_size", 0));
-        job->source.has_batch |= oh_node_arg(node, "batch_size") != NULL;
-        job->source.has_images |= oh_node_arg(node, "crop") != NULL;
+            oh_source_warn(&job->source,
+                           "%s is unknown, so it takes only the outputs that --input gives it.",
+                           writer->type);
     }
     return OH_OK;
 }
 
 oh_status oh_job_resolve_inputs(oh_job *job, oh_error *err) {
-    resolver r = {job, oh_alloc((size_t)job->graph->blobs.count + 1, sizeof(blob_use)), .err = err};
+    oh_resolver r = {job, oh_alloc((size_t)job->graph->blobs.count + 1, sizeof(oh_blob_use)),
+                     .err = err};
     const oh_status status = resolve(&r);
     free(r.uses);
     free(r.read_order.items);

@@ -4,14 +4,9 @@
 
 #include "harness/rewrite/rewrite.h"
 
+/* Unknown arguments are listed with all else that the net lacks, once its inputs are resolved. */
 oh_status oh_job_bind(oh_job *job, oh_error *err) {
-    oh_text ignored = {0};
-    for (int i = 0; i < job->options.ignored_args.count; i++)
-        oh_text_printf(&ignored, "%s ", job->options.ignored_args.items[i]);
-    const oh_status status =
-        oh_registry_bind(&job->source.context->registry, job->graph, ignored.bytes, err);
-    oh_text_free(&ignored);
-    return status;
+    return oh_registry_bind(&job->source.context->registry, job->graph, OH_ANY_ARGUMENTS, err);
 }
 
 oh_status oh_job_refresh(oh_job *job, oh_error *err) {

@@ -8,14 +8,21 @@ enum {
     MOST_ACCUMULATED = 16, /* in a prediction: further iterations of a cycle repeat these */
 };
 
+/* Of the first image, among the inputs or the outputs that --input gives; 0 if there is none. */
+static int64_t first_side(const oh_job *job) {
+    const int feeds = job->graph->feeds.count;
+    for (int i = 0; i < feeds + job->given_shapes.count; i++) {
+        const oh_feed *feed =
+            i < feeds ? &job->graph->feeds.items[i] : job->given_shapes.items[i - feeds];
+        if (feed->scaled_axes) return feed->value.shape.dim[feed->image_axis];
+    }
+    return 0;
+}
+
 /* The smallest power of two whose multiples the net accepts. Of two neighbouring multiples one is
  * odd, so a net that needs a larger stride fails at it. A net of fixed size fails at twice it. */
 static void find_stride(oh_job *job) {
-    int64_t side = 0;
-    for (int i = job->graph->feeds.count - 1; i >= 0; i--) {
-        const oh_feed *feed = &job->graph->feeds.items[i];
-        if (feed->image_axis) side = feed->value.shape.dim[feed->image_axis];
-    }
+    const int64_t side = first_side(job);
     int64_t *stride = &job->workload.stride;
     if (side < 1 || !oh_job_plans_at(job, 1)) return;
     for (; *stride <= LARGEST_STRIDE; *stride *= 2) {
@@ -65,6 +72,29 @@ static oh_status check_resizing(const oh_job *job, oh_error *err) {
     return OH_OK;
 }
 
+static void warn_of_idle_options(oh_job *job) {
+    const oh_runtime_rules *runtime = oh_settings_runtime(&job->source.settings);
+    const bool is_export = job->graph->opset != OH_CAFFE2_OPSET && runtime->is_eager;
+    const struct {
+        const char *option;
+        bool applies;
+        const char *use;
+    } options[] = {
+        {"--keep-grads", job->derives_training && runtime->is_eager, "--train under PyTorch"},
+        {"--rebuild-optimizer", job->derives_training && runtime->is_eager,
+         "--train under PyTorch"},
+        {"--weight-decay", job->derives_training, "--train on a forward net"},
+        {"--memonger", oh_graph_trains(job->graph), "training"},
+        {"--free-dead", !runtime->is_eager, "Caffe2, as PyTorch always frees dead tensors"},
+        {"--attention", job->has_attention, "an ONNX model in which attention is recognised"},
+        {"--no-in-place", is_export, "an ONNX model under PyTorch"},
+    };
+    for (int i = 0; i < OH_COUNT(options); i++)
+        if (!options[i].applies && oh_request_gives(job->source.request, options[i].option))
+            oh_notes_add(&job->source.warnings, "%s changes nothing here; it is for %s.",
+                         options[i].option, options[i].use);
+}
+
 static oh_status prepare(oh_job *job, oh_error *err) {
     const oh_request *options = &job->options;
     const oh_net_rules *rules = job->rules;
@@ -87,10 +117,12 @@ static oh_status prepare(oh_job *job, oh_error *err) {
     if (job->source.settings.input.rank) job->workload.batch = job->source.settings.input.dim[0];
     if (!job->workload.batch) job->workload.batch = 1;
     OH_TRY(oh_job_refresh(job, err));
+    if (rules->restore) OH_TRY(rules->restore(job, err));
     if ((resizable || scaled) && job->source.has_images && !rules->main_input) find_stride(job);
     OH_TRY(check_resizing(job, err));
-    if (rules->restore) OH_TRY(rules->restore(job, err));
-    return oh_job_add_training(job, err);
+    OH_TRY(oh_job_add_training(job, err));
+    warn_of_idle_options(job);
+    return OH_OK;
 }
 
 /* A file may describe its net, but not choose devices or other files. */

@@ -25,17 +25,34 @@ static oh_status freeze(oh_graph *graph, const char *pattern, oh_error *err) {
 
 static oh_status find_or_add_losses(oh_job *job, oh_blob_ids *losses, oh_error *err) {
     *losses = oh_find_losses(job->graph);
-    if (losses->count) return OH_OK;
+    const bool at_input = job->options.loss_at == OH_LOSS_AT_INPUT;
+    oh_trace shapes;
+    const oh_status status = oh_job_shapes(job, &shapes, err);
+    const int added =
+        status == OH_OK ? oh_add_losses(job->graph, shapes.blobs, at_input, losses) : 0;
+    oh_trace_free(&shapes);
+    OH_TRY(status);
+    if (!losses->count)
+        return oh_fail(
+            err, OH_INVALID,
+            "--train found no loss, and no float output to put one on; add a loss to the net");
+    if (added)
+        oh_notes_add(&job->source.assumptions,
+                     added == losses->count
+                         ? "The loss is a cross-entropy on each output, at the %s's size."
+                         : "Outputs that lead to none of the net's own losses get a cross-entropy, "
+                           "at the %s's size.",
+                     at_input ? "input" : "output");
+    return oh_job_refresh(job, err);
+}
+
+static oh_status scatter(oh_job *job, oh_error *err) {
     oh_trace shapes;
     oh_status status = oh_job_shapes(job, &shapes, err);
     if (status == OH_OK)
-        status = oh_add_losses(job->graph, shapes.blobs, job->options.loss_at == OH_LOSS_AT_INPUT,
-                               losses, err);
+        status = oh_data_parallel(job->graph, shapes.blobs, (int)job->options.gpus, err);
     oh_trace_free(&shapes);
-    oh_notes_add(&job->source.assumptions,
-                 "The loss is a cross-entropy on each output, at the %s's size.",
-                 job->options.loss_at == OH_LOSS_AT_INPUT ? "input" : "output");
-    return status == OH_OK ? oh_job_refresh(job, err) : status;
+    return status;
 }
 
 static oh_status derive(oh_job *job, oh_blob_ids *losses, oh_trained_list *trained, oh_error *err) {
@@ -54,7 +71,11 @@ static oh_status derive(oh_job *job, oh_blob_ids *losses, oh_trained_list *train
                                     .optimizer = options->optimizer,
                                     .accumulates = accumulates,
                                     .keeps_gradients = options->keep_grads,
-                                    .forgets_state = options->rebuild_optimizer});
+                                    .forgets_state = options->rebuild_optimizer,
+                                    .decays = options->weight_decay});
+    if (oh_runtimes[runtime].copies_gradients_for_decay && !options->weight_decay)
+        oh_notes_add(&job->source.assumptions, "The optimizer has no weight decay, for which SGD "
+                                               "and Adam copy all gradients (--weight-decay).");
     return oh_job_refresh(job, err);
 }
 
@@ -100,7 +121,7 @@ oh_status oh_job_add_training(oh_job *job, oh_error *err) {
     job->has_replicas |= replicates;
     const bool scatters = replicates && torch && !trains_itself;
     if (scatters) {
-        OH_TRY(oh_data_parallel(graph, (int)options->gpus, err));
+        OH_TRY(scatter(job, err));
         OH_TRY(oh_job_refresh(job, err));
         oh_notes_add(&job->source.assumptions,
                      "The GPUs work as in DataParallel: GPU 0 also holds the "

@@ -22,6 +22,7 @@ typedef struct {
     int64_t stride;          /* scaled heights and widths are rounded up to a multiple of it */
     const oh_config *config; /* the net's own, for its front end's operators; never NULL */
     oh_notes *assumptions;   /* add what a plan assumes, with oh_notes_add */
+    oh_notes *warnings;      /* likewise, where it could turn the verdict */
 } oh_env;
 
 typedef struct {

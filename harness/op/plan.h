@@ -59,3 +59,7 @@ void oh_tensor_strides(const oh_tensor *tensor, int64_t stride[OH_MAX_RANK]);
 /* Whether the tensor can take `shape` without a copy, by PyTorch's rule; sets `stride` if so. */
 bool oh_tensor_can_view(const oh_tensor *tensor, const oh_shape *shape,
                         int64_t stride[OH_MAX_RANK]);
+
+/* An assumption that could turn the verdict. */
+#define oh_plan_warn(c, ...)                                                                       \
+    oh_notes_add_to_both((c)->env->assumptions, (c)->env->warnings, __VA_ARGS__)

@@ -8,7 +8,7 @@ static const char harmless_args[] =
     "order use_cudnn cudnn_exhaustive_search exhaustive_search ws_nbytes_limit is_test engine "
     "cudnn_state deterministic enable_tensor_core float16_compute net_pos algo shared_buffer "
     "convolution_transform_strategy force_algo force_algo_fwd force_algo_wgrad force_algo_dgrad "
-    "no_gradient_to_input use_gpu_transform consumed_inputs";
+    "no_gradient_to_input use_gpu_transform consumed_inputs " OH_FOLDED_NORM;
 
 enum { CAFFE2_NAMES, ONNX_NAMES };
 
@@ -38,6 +38,10 @@ bool oh_op_allows_in_place(const oh_op *op, int input, int output) {
     return oh_has_word(op->in_place, pair) || oh_has_word(op->in_place, "any");
 }
 
+bool oh_op_takes_arg(const oh_op *op, const char *name) {
+    return oh_has_word(op->args, name) || oh_has_word(harmless_args, name);
+}
+
 static oh_status check_count(const char *what, int count, int least, int most, oh_error *err) {
     if (count >= least && count <= most) return OH_OK;
     return oh_fail(err, OH_INVALID, "it has %d %s, but takes at %s %d", count, what,
@@ -62,7 +66,7 @@ static oh_status check_in_place(const oh_graph *graph, const oh_node *node, oh_e
 
 typedef struct {
     oh_graph *graph;
-    const char *ignored_args;
+    bool any_arg;
     const oh_registry *registry;
     oh_error *err;
 } binder;
@@ -77,12 +81,8 @@ static oh_status check_node(const binder *b, const oh_node *node) {
     /* A derived node has the arguments of its forward node, which were checked there. */
     for (int i = 0; i < node->arg_count && !node->forward; i++) {
         const char *name = node->args[i].name;
-        if (!oh_has_word(op->args, name) && !oh_has_word(harmless_args, name) &&
-            !oh_has_word(b->ignored_args, name))
-            return oh_fail(b->err, OH_INVALID,
-                           "argument '%s' is not supported; if it changes nothing, add "
-                           "--ignore-arg %s",
-                           name, name);
+        if (!b->any_arg && !oh_op_takes_arg(op, name))
+            return oh_fail(b->err, OH_INVALID, "argument '%s' is not supported", name);
     }
     return check_in_place(b->graph, node, b->err);
 }
@@ -101,9 +101,10 @@ static oh_status bind_node(oh_node *node, void *context) {
                    oh_node_output_name(b->graph, node));
 }
 
-oh_status oh_registry_bind(const oh_registry *registry, oh_graph *graph, const char *ignored_args,
+oh_status oh_registry_bind(const oh_registry *registry, oh_graph *graph, oh_argument_check check,
                            oh_error *err) {
-    binder b = {.graph = graph, .ignored_args = ignored_args, .registry = registry, .err = err};
+    binder b = {
+        .graph = graph, .any_arg = check == OH_ANY_ARGUMENTS, .registry = registry, .err = err};
     OH_TRY(oh_nodes_visit(graph->init.items, graph->init.count, bind_node, &b));
     return oh_nodes_visit(graph->nodes.items, graph->nodes.count, bind_node, &b);
 }

@@ -16,10 +16,13 @@ void oh_registry_free(oh_registry *registry);
 /* NULL if the dialect of `opset` has no such operator. */
 const oh_op *oh_registry_find(const oh_registry *registry, const char *type, int opset);
 
+typedef enum { OH_KNOWN_ARGUMENTS, OH_ANY_ARGUMENTS } oh_argument_check;
+
 /* Sets `op` in each node that lacks it, and checks the node's inputs, outputs and arguments.
- * Unknown types keep NULL. `ignored_args` (space-separated, or NULL) are accepted anywhere. */
-oh_status oh_registry_bind(const oh_registry *registry, oh_graph *graph, const char *ignored_args,
+ * Unknown types keep NULL. */
+oh_status oh_registry_bind(const oh_registry *registry, oh_graph *graph, oh_argument_check check,
                            oh_error *err);
 
+bool oh_op_takes_arg(const oh_op *op, const char *name);
 /* Whether the operator lets that input and that output share memory. */
 bool oh_op_allows_in_place(const oh_op *op, int input, int output);

@@ -5,7 +5,7 @@ enum { FIRST_SHOWN = 9, LAST_SHOWN = 3, BAR_WIDTH = 30 };
 static void add_iteration(oh_document *doc, const oh_answer *a, int index, int64_t top,
                           bool losses) {
     const oh_iteration *iteration = &a->run.iterations.items[index];
-    const bool failed = a->need != &a->run && index == a->run.iterations.count - 1;
+    const bool failed = oh_run_stopped(&a->run) && index == a->run.iterations.count - 1;
     oh_document_cell(doc, "%d", index);
     oh_document_cell(doc, "%g", iteration->scale);
     if (losses && iteration->has_loss && !iteration->extrapolated)

@@ -201,6 +201,7 @@ void oh_report_verdict(oh_document *doc, const oh_answer *a) {
         add_details(doc, a);
     add_smallest_card(doc, a);
     add_best_remedies(doc, a);
+    if (a->source->remark) oh_document_add(doc, OH_DETAIL, "%s", a->source->remark);
     oh_report_warnings(doc, &a->warnings);
 }
 

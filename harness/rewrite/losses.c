@@ -88,34 +88,111 @@ static int add_caffe2_loss(chain *c, int scores, int rank, bool probabilities) {
     return loss;
 }
 
-oh_status oh_add_losses(oh_graph *graph, const oh_blob_state *shapes, bool at_input_size,
-                        oh_blob_ids *losses, oh_error *err) {
-    int image = OH_NO_BLOB;
-    for (int i = graph->feeds.count - 1; i >= 0; i--)
+enum { LEADS_TO_LOSS = 1, LEARNS = 2, LEARNS_UNSEEN = 4 }; /* marks on blobs */
+
+static void mark_ancestors(const oh_graph *graph, const oh_blob_ids *losses, uint8_t *marks) {
+    for (int i = 0; i < losses->count; i++) marks[losses->items[i]] |= LEADS_TO_LOSS;
+    for (int at = graph->nodes.count - 1; at >= 0; at--) {
+        const oh_node *node = graph->nodes.items[at];
+        bool leads = false;
+        for (int i = 0; i < node->output_count; i++)
+            leads |= node->outputs[i] != OH_NO_BLOB && (marks[node->outputs[i]] & LEADS_TO_LOSS);
+        for (int i = 0; leads && has_gradient(node) && i < node->input_count; i++)
+            if (node->inputs[i] != OH_NO_BLOB) marks[node->inputs[i]] |= LEADS_TO_LOSS;
+    }
+}
+
+/* LEARNS: a gradient would reach a parameter from here. LEARNS_UNSEEN: one that no loss reaches
+ * yet. */
+static void mark_descendants(const oh_graph *graph, uint8_t *marks) {
+    for (int id = 0; id < graph->blobs.count; id++) {
+        const oh_blob *blob = &graph->blobs.items[id];
+        marks[id] &= LEADS_TO_LOSS;
+        if (blob->kind == OH_KIND_PARAMETER && !blob->frozen)
+            marks[id] |= LEARNS | (marks[id] & LEADS_TO_LOSS ? 0 : LEARNS_UNSEEN);
+    }
+    for (int at = 0; at < graph->nodes.count; at++) {
+        const oh_node *node = graph->nodes.items[at];
+        uint8_t inherited = 0;
+        for (int i = 0; has_gradient(node) && i < node->input_count; i++)
+            if (node->inputs[i] != OH_NO_BLOB)
+                inherited |= marks[node->inputs[i]] & (LEARNS | LEARNS_UNSEEN);
+        for (int i = 0; i < node->output_count; i++)
+            if (node->outputs[i] != OH_NO_BLOB) marks[node->outputs[i]] |= inherited;
+    }
+}
+
+typedef struct {
+    oh_graph *graph;
+    const oh_blob_state *shapes;
+    oh_values values;
+    int image; /* to whose size scores are resized; or OH_NO_BLOB */
+} loss_maker;
+
+/* A scalar is a loss, a vector holds one for each sample, and anything larger holds class scores.
+ */
+static int add_loss_on(const loss_maker *m, int output) {
+    const int rank = m->shapes[output].shape.rank;
+    if (rank == 0) return output;
+    const oh_node *writer = oh_blob_last_write(&m->values, output)->writer;
+    const bool onnx = m->graph->opset != OH_CAFFE2_OPSET;
+    chain c = {.graph = m->graph,
+               .stem = oh_graph_name(m->graph, output),
+               .gpu = writer->gpu,
+               .opset = onnx ? OH_NEWEST_OPSET : OH_CAFFE2_OPSET};
+    if (rank == 1) {
+        const int mean = add(&c, onnx ? "ReduceMean" : "AveragedLoss", "loss", OH_IDS(output));
+        if (onnx) oh_node_setf(m->graph, c.last, "keepdims=0");
+        return mean;
+    }
+    const int scores =
+        rank == 4 && m->image != OH_NO_BLOB ? resize_to(&c, output, m->image) : output;
+    return onnx ? add_torch_loss(&c, scores, rank)
+                : add_caffe2_loss(&c, scores, rank, oh_equal(writer->type, "Softmax"));
+}
+
+static bool is_computed_float(const loss_maker *m, int blob) {
+    return oh_blob_last_write(&m->values, blob) && oh_dtype_is_float(m->shapes[blob].dtype);
+}
+
+int oh_add_losses(oh_graph *graph, const oh_blob_state *shapes, bool at_input_size,
+                  oh_blob_ids *losses) {
+    loss_maker m = {.graph = graph,
+                    .shapes = shapes,
+                    .values = oh_values_of(graph, &graph->nodes),
+                    .image = OH_NO_BLOB};
+    for (int i = graph->feeds.count - 1; i >= 0 && at_input_size; i--)
         if (!graph->feeds.items[i].is_weight && graph->feeds.items[i].value.shape.rank == 4)
-            image = graph->feeds.items[i].blob;
-    oh_values values = oh_values_of(graph, &graph->nodes);
+            m.image = graph->feeds.items[i].blob;
+    const bool has_loss_operator = losses->count > 0;
+    uint8_t *marks = oh_alloc((size_t)graph->blobs.count + 1, sizeof *marks);
+    mark_ancestors(graph, losses, marks);
+    mark_descendants(graph, marks);
+    oh_blob_ids chosen = {0};
     for (int i = 0; i < graph->outputs.count; i++) {
-        int scores = graph->outputs.items[i];
-        const int rank = shapes[scores].shape.rank;
-        const oh_value *value = oh_blob_last_write(&values, scores);
-        if (!value || rank < 2 || !oh_dtype_is_float(shapes[scores].dtype)) continue;
-        const oh_node *writer = value->writer;
-        const bool onnx = graph->opset != OH_CAFFE2_OPSET;
-        chain c = {.graph = graph,
-                   .stem = oh_graph_name(graph, scores),
-                   .gpu = writer->gpu,
-                   .opset = onnx ? OH_NEWEST_OPSET : OH_CAFFE2_OPSET};
-        if (at_input_size && rank == 4 && image != OH_NO_BLOB)
-            scores = resize_to(&c, scores, image);
-        const int loss = onnx
-                             ? add_torch_loss(&c, scores, rank)
-                             : add_caffe2_loss(&c, scores, rank, oh_equal(writer->type, "Softmax"));
+        const int output = graph->outputs.items[i];
+        if (is_computed_float(&m, output) && shapes[output].shape.rank < 2 &&
+            (marks[output] & LEARNS) && !(marks[output] & LEADS_TO_LOSS))
+            *OH_PUSH(chosen) = output;
+    }
+    const int returned = chosen.count;
+    mark_ancestors(graph, &chosen, marks);
+    mark_descendants(graph, marks);
+    /* Beside a loss operator, scores are usually only shown; not so if they have layers of their
+     * own. */
+    for (int i = 0; i < graph->outputs.count; i++) {
+        const int output = graph->outputs.items[i];
+        if (is_computed_float(&m, output) && shapes[output].shape.rank >= 2 &&
+            !(marks[output] & LEADS_TO_LOSS) &&
+            (!has_loss_operator || (marks[output] & LEARNS_UNSEEN)))
+            *OH_PUSH(chosen) = output;
+    }
+    for (int i = 0; i < chosen.count; i++) {
+        const int loss = add_loss_on(&m, chosen.items[i]);
         *OH_PUSH(*losses) = loss;
     }
-    oh_values_free(&values);
-    if (losses->count) return OH_OK;
-    return oh_fail(err, OH_INVALID,
-                   "--train found no loss, and no float output with a class axis to put one on; "
-                   "add a loss to the net");
+    free(chosen.items);
+    free(marks);
+    oh_values_free(&m.values);
+    return chosen.count - returned;
 }

@@ -175,13 +175,25 @@ static void scatter(replicator *r, int gpu, int feed_count, oh_blob_ids *replica
     }
 }
 
-static int gather(replicator *r, int output) {
+/* Scalars, such as each GPU's loss, are stacked into a vector. */
+static int as_vector(oh_graph *graph, int scalar) {
+    enum { OPSET_WITH_AXES_ARGUMENT = 11 };
+    oh_node *node =
+        add_on(graph, "Unsqueeze", 0, OH_IDS(scalar), fresh_with_suffix(graph, scalar, "_row"));
+    node->opset = OPSET_WITH_AXES_ARGUMENT;
+    node->name = "/DataParallel/";
+    oh_node_setf(graph, node, "axes=[0]");
+    return node->outputs[0];
+}
+
+static int gather(replicator *r, int output, bool is_scalar) {
     oh_graph *graph = r->graph;
     int parts[OH_MAX_GPUS] = {output};
     for (int gpu = 1; gpu < r->gpus; gpu++) {
         parts[gpu] = fresh_with_suffix(graph, twin(r, output, gpu), "_on_gpu_0");
         add_transfer(graph, twin(r, output, gpu), gpu, parts[gpu], 0);
     }
+    for (int gpu = 0; gpu < r->gpus && is_scalar; gpu++) parts[gpu] = as_vector(graph, parts[gpu]);
     oh_node *node =
         add_on(graph, "Concat", 0, parts, r->gpus, fresh_with_suffix(graph, output, "_gathered"));
     node->opset = OH_NEWEST_OPSET;
@@ -190,7 +202,7 @@ static int gather(replicator *r, int output) {
     return node->outputs[0];
 }
 
-oh_status oh_data_parallel(oh_graph *graph, int gpus, oh_error *err) {
+oh_status oh_data_parallel(oh_graph *graph, const oh_blob_state *shapes, int gpus, oh_error *err) {
     replicator r;
     OH_TRY(start(&r, graph, gpus, err));
     const oh_nodes nodes = graph->nodes;
@@ -205,7 +217,8 @@ oh_status oh_data_parallel(oh_graph *graph, int gpus, oh_error *err) {
     last->holds = oh_arena_copy(&graph->arena, replicas.items, replicas.count * sizeof(int));
     last->hold_count = replicas.count;
     for (int i = 0; i < graph->outputs.count; i++)
-        graph->outputs.items[i] = gather(&r, graph->outputs.items[i]);
+        graph->outputs.items[i] =
+            gather(&r, graph->outputs.items[i], shapes[graph->outputs.items[i]].shape.rank == 0);
     free(replicas.items);
     free(nodes.items);
     free(r.twins);

@@ -13,9 +13,10 @@ void oh_hoist_fills(oh_graph *graph);
 
 /* The net's own losses; none if it has none. Free `items`. */
 oh_blob_ids oh_find_losses(const oh_graph *graph);
-/* A cross-entropy for each output. `shapes` is from a run of the graph as it is. */
-oh_status oh_add_losses(oh_graph *graph, const oh_blob_state *shapes, bool at_input_size,
-                        oh_blob_ids *losses, oh_error *err);
+/* Adds to the net's own `losses` the outputs that are losses too, and a cross-entropy on those that
+ * no loss covers; returns how many of those. `shapes` is from a run of the graph as it is. */
+int oh_add_losses(oh_graph *graph, const oh_blob_state *shapes, bool at_input_size,
+                  oh_blob_ids *losses);
 
 typedef struct {
     int parameter, gradient, gpu;
@@ -40,6 +41,7 @@ typedef struct {
     bool accumulates;
     bool keeps_gradients; /* zero_grad(set_to_none=False) */
     bool forgets_state;   /* the optimizer is made anew after each step */
+    bool decays;          /* weight_decay, as SGD and Adam apply it */
 } oh_update_rules;
 
 void oh_add_update(oh_graph *graph, const oh_trained_list *trained, oh_update_rules rules);
@@ -54,5 +56,6 @@ void oh_share_gradients(oh_graph *graph, bool share_activations);
 
 /* Caffe2's data parallelism, for a whole one-GPU net: a copy on each GPU, and an allreduce. */
 oh_status oh_replicate(oh_graph *graph, int gpus, bool nccl, oh_error *err);
-/* PyTorch's DataParallel, for a forward net: outputs are gathered on GPU 0. */
-oh_status oh_data_parallel(oh_graph *graph, int gpus, oh_error *err);
+/* PyTorch's DataParallel, for a forward net: outputs are gathered on GPU 0. `shapes` is
+ * from a run of the graph as it is. */
+oh_status oh_data_parallel(oh_graph *graph, const oh_blob_state *shapes, int gpus, oh_error *err);

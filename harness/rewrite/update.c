@@ -5,6 +5,7 @@
 #include "harness/rewrite/rewrite.h"
 
 #define RATE 0.001f
+#define DECAY 0.0001f
 
 oh_map oh_written_by_init(const oh_graph *graph) {
     oh_map written = {0};
@@ -129,6 +130,25 @@ static void prepend_zero_grad(updater *u, const oh_trained_list *trained) {
     oh_edit_apply(&edit);
 }
 
+/* Gives the same parameters with decayed gradients. The foreach kernels make a copy of every
+ * gradient before they move any parameter; others decay in place. Free `items`. */
+static oh_trained_list add_decay(updater *u, const oh_trained_list *trained,
+                                 oh_blob_ids *temporaries) {
+    oh_trained_list decayed = {0};
+    for (int i = 0; i < trained->count; i++) {
+        const oh_trained *t = &trained->items[i];
+        oh_trained *result = OH_PUSH(decayed);
+        *result = *t;
+        if (!u->rules.decays) continue;
+        if (oh_runtimes[u->rules.runtime].copies_gradients_for_decay)
+            result->gradient = *OH_PUSH(*temporaries) = state_of(u, t, "_decayed_grad");
+        oh_node *node = add_step(u, "WeightDecay", t->gpu, OH_IDS(t->gradient, t->parameter),
+                                 OH_IDS(result->gradient));
+        oh_node_set_float(u->graph, node, "weight_decay", DECAY);
+    }
+    return decayed;
+}
+
 void oh_add_update(oh_graph *graph, const oh_trained_list *trained, oh_update_rules rules) {
     updater u = {.graph = graph, .rules = rules, .written = oh_written_by_init(graph)};
     oh_blob_ids temporaries = {0};
@@ -137,17 +157,19 @@ void oh_add_update(oh_graph *graph, const oh_trained_list *trained, oh_update_ru
         u.counter = oh_graph_fresh_blob(graph, "optimizer_steps");
         add_step(&u, "Iter", OH_HOST, OH_IDS(u.counter), OH_IDS(u.counter));
     }
-    if (torch && rules.optimizer == OH_ADAM) add_torch_adam(&u, trained, &temporaries);
+    const oh_trained_list stepped = add_decay(&u, trained, &temporaries);
+    if (torch && rules.optimizer == OH_ADAM) add_torch_adam(&u, &stepped, &temporaries);
     for (int i = 0; i < trained->count; i++) {
         if (!torch)
-            add_caffe2_step(&u, &trained->items[i]);
+            add_caffe2_step(&u, &stepped.items[i]);
         else if (rules.optimizer != OH_ADAM)
-            add_torch_sgd(&u, &trained->items[i], &temporaries);
+            add_torch_sgd(&u, &stepped.items[i], &temporaries);
     }
     oh_node *last = graph->nodes.items[graph->nodes.count - 1];
     last->holds = oh_arena_copy(&graph->arena, temporaries.items, temporaries.count * sizeof(int));
     last->hold_count = temporaries.count;
     if (torch || rules.accumulates) prepend_zero_grad(&u, trained);
+    free(stepped.items);
     free(temporaries.items);
     oh_map_free(&u.written);
 }

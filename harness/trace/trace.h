@@ -123,6 +123,11 @@ static inline const oh_usage *oh_trace_peak(const oh_trace *trace) {
     return &trace->gpus[trace->fullest].peak;
 }
 
+/* Whether its last row is a request that failed. */
+static inline bool oh_run_stopped(const oh_trace *trace) {
+    return trace->failure.happened && !trace->failure.extrapolated;
+}
+
 /* The highest `driver` bytes on any GPU, and that with its context. */
 int64_t oh_trace_driver_bytes(const oh_trace *trace);
 int64_t oh_trace_device_bytes(const oh_trace *trace);

@@ -19,7 +19,7 @@ static oh_status read_content(oh_job *job, const oh_file *file, file_role role, 
     if (role == AS_INIT && (format == OH_YAML || format == OH_ONNX))
         return oh_fail(err, OH_INVALID, "INIT must be a NetDef%s",
                        format == OH_YAML ? "; give a config with --config" : "");
-    if (format == OH_YAML) return oh_yaml_read(text, &job->config, err);
+    if (format == OH_YAML) return oh_yaml_read(text, &job->config, &job->source.warnings, err);
     return oh_netdef_read(job->graph, file, format == OH_NETDEF_TEXT ? text : NULL, true,
                           &job->extras, &job->source.warnings, err);
 }

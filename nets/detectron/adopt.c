@@ -221,14 +221,14 @@ static void set_learning_rate(oh_graph *graph, const oh_config *config) {
     }
 }
 
-static void report_changes(config_changes *changes, oh_notes *assumptions) {
-    if (changes->usual.length)
-        oh_notes_add(assumptions,
-                     "There is no config, so these have the model zoo's usual values: %s. Give "
-                     "yours with --config or --set.",
-                     oh_text_string(&changes->usual));
-    if (changes->shown.length)
-        oh_notes_add(assumptions, "Taken from the net%s: %s.",
+static void report_changes(config_changes *changes, oh_source *notes) {
+    if (notes && changes->usual.length)
+        oh_source_warn(notes,
+                       "There is no config, so these have the model zoo's usual values: %s. Give "
+                       "yours with --config or --set.",
+                       oh_text_string(&changes->usual));
+    if (notes && changes->shown.length)
+        oh_notes_add(&notes->assumptions, "Taken from the net%s: %s.",
                      changes->config->from_file ? ", where the config disagrees" : "",
                      oh_text_string(&changes->shown));
     oh_text_free(&changes->usual);
@@ -236,8 +236,7 @@ static void report_changes(config_changes *changes, oh_notes *assumptions) {
 }
 
 /* For inference Detectron builds up to three nets, which share one workspace. */
-static void note_missing_heads(const oh_graph *graph, const oh_config *config,
-                               oh_notes *assumptions) {
+static void note_missing_heads(const oh_graph *graph, const oh_config *config, oh_source *notes) {
     static const struct {
         const char *name, *key, *output;
     } heads[] = {{"mask", "MODEL.MASK_ON", "gpu_0/mask_fcn_probs"},
@@ -245,13 +244,14 @@ static void note_missing_heads(const oh_graph *graph, const oh_config *config,
     for (int i = 0; i < OH_COUNT(heads); i++)
         if (oh_config_bool(config, heads[i].key) &&
             oh_graph_find(graph, heads[i].output) == OH_NO_BLOB)
-            oh_notes_add(assumptions,
-                         "The %s net, which runs after this one, is not counted. To count it, give "
-                         "the config as NET, with --infer.",
-                         heads[i].name);
+            oh_source_warn(
+                notes,
+                "The %s net, which runs after this one, is not counted. To count it, give "
+                "the config as NET, with --infer.",
+                heads[i].name);
 }
 
-oh_status oh_detectron_adopt_net(oh_graph *graph, oh_config *config, oh_notes *assumptions,
+oh_status oh_detectron_adopt_net(oh_graph *graph, oh_config *config, oh_source *notes,
                                  oh_error *err) {
     const bool training = trains(graph);
     if (training && oh_config_largest(config, "TRAIN.SCALES") < 1)
@@ -263,21 +263,21 @@ oh_status oh_detectron_adopt_net(oh_graph *graph, oh_config *config, oh_notes *a
     if (training) correct_number(&changes, "NUM_GPUS", oh_graph_gpu_count(graph));
     apply_facts(&changes, &facts);
     if (!config->from_file) assume_usual_values(&changes, &facts, training);
-    report_changes(&changes, assumptions);
+    report_changes(&changes, notes);
 
     /* The batch is the user's to vary, so here the net only warns. */
     const int64_t images = images_shown(config, &facts);
-    if (images > oh_config_int(config, "TRAIN.IMS_PER_BATCH"))
-        oh_notes_add(assumptions,
-                     "The net's RPN losses are scaled for %" PRId64 " images on each GPU, more "
-                     "than TRAIN.IMS_PER_BATCH; if it trains with that many, add --batch %" PRId64
-                     ".",
-                     images, images);
+    if (notes && images > oh_config_int(config, "TRAIN.IMS_PER_BATCH"))
+        oh_source_warn(notes,
+                       "The net's RPN losses are scaled for %" PRId64 " images on each GPU, more "
+                       "than TRAIN.IMS_PER_BATCH; if it trains with that many, add --batch %" PRId64
+                       ".",
+                       images, images);
     if (training) {
         set_learning_rate(graph, config);
     } else {
         prepend_feed_nodes(graph);
-        note_missing_heads(graph, config, assumptions);
+        if (notes) note_missing_heads(graph, config, notes);
     }
     return OH_OK;
 }

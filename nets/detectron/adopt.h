@@ -1,7 +1,7 @@
 /* What Detectron's Python does around a net: the sizes and values that the NetDef does not hold. */
 #pragma once
 
-#include "harness/graph/args.h"
+#include "harness/session/frontend.h"
 #include "nets/detectron/config.h"
 
 /* Whether Detectron built this training or inference net, going by its operators and blobs. */
@@ -12,6 +12,7 @@ bool oh_detectron_is_net(const oh_graph *graph);
  *  - Without a config file, keys that are not yet set get the model zoo's usual values.
  *  - An inference net gets OPHUNT.INFERENCE, and a Python `Feed` operator in place of the feeds
  *    that have no shape.
- *  - Each `lr` blob gets the learning rate of iteration 0. */
-oh_status oh_detectron_adopt_net(oh_graph *graph, oh_config *config, oh_notes *assumptions,
+ *  - Each `lr` blob gets the learning rate of iteration 0.
+ * What it assumed goes to `notes`, unless that is NULL. */
+oh_status oh_detectron_adopt_net(oh_graph *graph, oh_config *config, oh_source *notes,
                                  oh_error *err);

@@ -37,8 +37,6 @@ static void check_range(oh_model *m, const char *key, int64_t least, int64_t mos
 }
 
 static void check_config(oh_model *m) {
-    for (int i = 0; i < m->config->entries.count && m->status == OH_OK; i++)
-        m->status = oh_detectron_check_key(m->config->entries.items[i].key, m->err);
     check_range(m, "NUM_GPUS", 1, OH_MAX_GPUS);
     check_range(m, "OPHUNT.BACKBONES", 1, 2);
     check_range(m, "FPN.RPN_MIN_LEVEL", 2, 5);
@@ -115,12 +113,12 @@ static void add_update(oh_model *m, const oh_trained_list *trained) {
 
 static oh_status add_training(oh_model *m, oh_trained_list *trained) {
     oh_graph *graph = m->net.graph;
-    OH_TRY(oh_registry_bind(m->registry, graph, NULL, m->err));
+    OH_TRY(oh_registry_bind(m->registry, graph, OH_KNOWN_ARGUMENTS, m->err));
     oh_assign_roles(graph);
     OH_TRY(oh_add_backward(graph, &m->losses, (oh_backward_rules){OH_CAFFE2, .seed_name = "_grad"},
                            trained, m->err));
     add_update(m, trained);
-    OH_TRY(oh_registry_bind(m->registry, graph, NULL, m->err));
+    OH_TRY(oh_registry_bind(m->registry, graph, OH_KNOWN_ARGUMENTS, m->err));
     oh_assign_roles(graph);
     if (OH_KEY_ON(m, "MEMONGER"))
         oh_share_gradients(graph, OH_KEY_ON(m, "MEMONGER_SHARE_ACTIVATIONS"));

@@ -27,6 +27,27 @@ bool oh_config_key_is_read(const char *key) {
     return find_known(key) != NULL;
 }
 
+bool oh_config_has_section(const char *section) {
+    for (int i = 0; i < OH_COUNT(known_keys); i++)
+        if (oh_starts_with(known_keys[i].key, section) && known_keys[i].key[strlen(section)] == '.')
+            return true;
+    return false;
+}
+
+static const char *last_part(const char *key) {
+    return strrchr(key, '.') ? strrchr(key, '.') + 1 : key;
+}
+
+/* Most questions are about training, so that section comes first. */
+const char *oh_config_key_elsewhere(const char *key) {
+    const char *found = NULL;
+    for (int i = 0; i < OH_COUNT(known_keys); i++)
+        if (oh_equal(last_part(known_keys[i].key), last_part(key)) &&
+            (!found || oh_starts_with(known_keys[i].key, "TRAIN.")))
+            found = known_keys[i].key;
+    return found;
+}
+
 const char *oh_config_nearest_key(const char *key) {
     oh_suggestion suggestion = {.word = key};
     for (int i = 0; i < OH_COUNT(known_keys); i++) oh_suggest_offer(&suggestion, known_keys[i].key);
@@ -42,7 +63,7 @@ const char *oh_config_string(const oh_config *config, const char *key) {
 }
 
 static bool is_true(const char *value) {
-    return oh_has_word("True true TRUE Yes yes On on 1", value);
+    return oh_has_word("True true TRUE Yes yes YES On on ON 1", value);
 }
 
 /* The numbers of a Python tuple or list, flattened; -1 if the text holds anything else. */
@@ -66,7 +87,7 @@ static const char *unmet_rule(value_type type, const char *value) {
     const bool whole = number && items[0] == floor(items[0]);
     switch (type) {
     case FLAG:
-        return is_true(value) || oh_has_word("False false FALSE No no Off off 0", value)
+        return is_true(value) || oh_has_word("False false FALSE No no NO Off off OFF 0", value)
                    ? NULL
                    : "True or False";
     case COUNT: return whole && items[0] >= 1 ? NULL : "a whole number from 1 to 16777216";

@@ -5,15 +5,28 @@
 #include "harness/graph/config.h"
 
 /* yaml_read.c */
-oh_status oh_yaml_read(const oh_text *text, oh_config *config, oh_error *err);
+oh_status oh_yaml_read(const oh_text *text, oh_config *config, oh_notes *warnings, oh_error *err);
+
+typedef enum {
+    OH_KEY_DECIDES,     /* the net is built from it, or the user typed it */
+    OH_KEY_ACCOMPANIES, /* the net is given, and already shows what a fork's keys did */
+} oh_key_use;
+
 /* keys.c: refuses a key that neither Detectron nor its Cascade fork has, if it could change memory.
  */
-oh_status oh_detectron_check_key(const char *key, oh_error *err);
+oh_status oh_detectron_check_key(const char *key, oh_key_use use, oh_notes *warnings,
+                                 oh_error *err);
+/* Refuses the config of a framework that descends from Detectron, and says what serves it. */
+oh_status oh_refuse_relatives(const oh_config *config, const char *path, oh_error *err);
 
 /* Checks that each key that we read has a value of the right type and range. */
 oh_status oh_config_check(const oh_config *config, oh_error *err);
 /* Whether config_keys.inc lists the key. */
 bool oh_config_key_is_read(const char *key);
+/* Whether a listed key is in that section. */
+bool oh_config_has_section(const char *section);
+/* A listed key that ends as this one does, in another section; or NULL. */
+const char *oh_config_key_elsewhere(const char *key);
 /* The listed key nearest to a mistyped one, or NULL. */
 const char *oh_config_nearest_key(const char *key);
 

@@ -9,7 +9,7 @@ static bool recognises(const oh_opening *opening) {
 static oh_status open_config(const oh_opening *opening, oh_source **source, oh_error *err) {
     oh_job *job = oh_job_new(opening);
     *source = &job->source;
-    oh_status status = oh_yaml_read(opening->text, &job->config, err);
+    oh_status status = oh_yaml_read(opening->text, &job->config, &job->source.warnings, err);
     if (status == OH_OK) status = oh_detectron_load(job, err);
     if (status != OH_OK) return oh_wrap(err, status, "%s", opening->name);
     OH_TRY(oh_refuse_companions(job, err));

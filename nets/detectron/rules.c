@@ -14,8 +14,7 @@ static void drop_momentum(oh_graph *graph) {
 
 static oh_status adopt(oh_job *job, oh_error *err) {
     oh_config *config = &job->config;
-    OH_TRY(oh_detectron_adopt_net(job->graph, config,
-                                  job->from_config ? NULL : &job->source.assumptions, err));
+    OH_TRY(oh_detectron_adopt_net(job->graph, config, job->from_config ? NULL : &job->source, err));
     const bool infers = oh_config_bool(config, "OPHUNT.INFERENCE");
     if (infers && !job->from_config) drop_momentum(job->graph);
     job->workload.batch = infers ? 1 : oh_config_int(config, "TRAIN.IMS_PER_BATCH");

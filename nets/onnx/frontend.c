@@ -14,7 +14,11 @@ static oh_status open_model(const oh_opening *opening, oh_source **source, oh_er
     if (status != OH_OK) return oh_wrap(err, status, "%s", opening->name);
     OH_TRY(oh_refuse_companions(job, err));
     OH_TRY(oh_read_shapes_beside(job, err));
-    return oh_finish_loading(job, err);
+    OH_TRY(oh_finish_loading(job, err));
+    if (job->derives_training)
+        job->source.remark = "an export leaves out the training loop; your program gives the exact "
+                             "answer: ophunt -- python train.py";
+    return OH_OK;
 }
 
 const oh_frontend oh_onnx_frontend = {.recognises = recognises, .open = open_model};

@@ -10,4 +10,9 @@ extern const oh_net_rules oh_onnx_rules;
 void oh_onnx_find_weights(oh_job *job);
 /* repairs.c */
 void oh_onnx_repair_weights(oh_job *job);
+void oh_onnx_repair_casts(oh_graph *graph);
+/* soft_labels.c */
+oh_status oh_onnx_spell_out_soft_labels(oh_job *job, oh_error *err);
+/* blind_spots.c */
 void oh_onnx_warn_of_folded_norms(oh_job *job);
+void oh_onnx_warn_of_fixed_batch(oh_job *job);

@@ -57,24 +57,15 @@ void oh_onnx_repair_weights(oh_job *job) {
     free(feed_of);
 }
 
-/* An eval export folds BatchNorm into the convolution, which leaves a bias and a made-up name. */
-void oh_onnx_warn_of_folded_norms(oh_job *job) {
-    const oh_graph *graph = job->graph;
-    int convolutions = 0, biased = 0, renamed = 0;
+/* Its exporter gives the scale of bfloat16 attention PyTorch's own number for that type. */
+void oh_onnx_repair_casts(oh_graph *graph) {
+    enum {
+        TORCH_BFLOAT16 = 15,
+        ONNX_BFLOAT16 = 16
+    }; /* ONNX's 15 is complex128, which Cast forbids */
     for (int at = 0; at < graph->nodes.count; at++) {
-        const oh_node *node = graph->nodes.items[at];
-        if (oh_equal(node->type, "BatchNormalization")) return;
-        if (!oh_equal(node->type, "Conv") || node->opset == OH_CAFFE2_OPSET) continue;
-        convolutions++;
-        if (node->input_count < 3) continue;
-        biased++;
-        const char *bias = oh_graph_name(graph, node->inputs[2]);
-        renamed += !oh_ends_with(bias, ".bias");
+        oh_node *node = graph->nodes.items[at];
+        if (oh_equal(node->type, "Cast") && oh_node_int(node, "to", 0) == TORCH_BFLOAT16)
+            oh_node_set_int(graph, node, "to", ONNX_BFLOAT16);
     }
-    if (!renamed || biased < convolutions) return;
-    static const char warning[] =
-        "BatchNorm seems to be folded into the convolutions, so real training needs more than "
-        "this. Export in training mode, with scripts/export_torch.py.";
-    oh_notes_add(&job->source.warnings, warning);
-    oh_notes_add(&job->source.assumptions, warning);
 }

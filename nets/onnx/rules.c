@@ -5,14 +5,18 @@ static oh_status adopt(oh_job *job, oh_error *err) {
     (void)err;
     oh_onnx_find_weights(job);
     oh_onnx_repair_weights(job);
+    oh_onnx_repair_casts(job->graph);
     return OH_OK;
 }
 
 static oh_status undo_export(oh_job *job, oh_error *err) {
+    OH_TRY(oh_onnx_spell_out_soft_labels(job, err));
+    oh_onnx_warn_of_fixed_batch(job);
     if (!oh_settings_runtime(&job->source.settings)->is_eager) return OH_OK;
     oh_trace shapes;
     const oh_status status = oh_job_shapes(job, &shapes, err);
     const oh_torch_rules rules = {.fuses_attention = job->options.attention == OH_ATTENTION_FUSED,
+                                  .works_in_place = !job->options.no_in_place,
                                   .trains = job->options.train && !job->options.infer};
     if (status == OH_OK)
         job->has_attention =
@@ -28,10 +32,21 @@ static void suggest(const oh_job *job, oh_changes *changes) {
     oh_job_suggest_memonger(job, changes);
 }
 
+static void doubt(const oh_job *job, oh_doubts *doubts) {
+    bool works_in_place = false;
+    for (int at = 0; at < job->graph->nodes.count; at++) {
+        const unsigned flags = job->graph->nodes.items[at]->flags;
+        works_in_place |= (flags & OH_NODE_IN_PLACE) && !(flags & OH_NODE_BACKWARD);
+    }
+    if (works_in_place)
+        oh_doubts_add(doubts, "the model has no inplace=True or +=", OH_WORDS("--no-in-place"));
+}
+
 const oh_net_rules oh_onnx_rules = {
     .runtime = OH_PYTORCH,
     .adopt = adopt,
     .restore = undo_export,
     .before_training = oh_onnx_warn_of_folded_norms,
     .suggest = suggest,
+    .doubt = doubt,
 };

@@ -59,7 +59,7 @@ bool oh_torch_restore(oh_graph *graph, const oh_blob_state *shapes, oh_torch_rul
     for (int at = 0; at < graph->nodes.count; at++) {
         oh_node *node = graph->nodes.items[at];
         if (node->opset != OH_CAFFE2_OPSET && !rules.trains) switch_to_eval(graph, node);
-        if (works_in_place(node, shapes, blob_count)) {
+        if (rules.works_in_place && works_in_place(node, shapes, blob_count)) {
             node->flags |= OH_NODE_IN_PLACE;
             oh_notes_add(assumptions, "ONNX does not record inplace=True or +=; on feature maps, "
                                       "activations and sums work in place wherever they can.");

@@ -6,7 +6,8 @@
 
 typedef struct {
     bool fuses_attention;
-    bool trains; /* else the model is in eval mode, however it was exported */
+    bool works_in_place; /* wherever a feature map allows it */
+    bool trains;         /* else the model is in eval mode, however it was exported */
 } oh_torch_rules;
 
 /* `shapes` is from a run of the graph as it is. Returns whether the model has attention. */

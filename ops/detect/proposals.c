@@ -90,7 +90,8 @@ const oh_op oh_op_generate_proposals = {
     .dialects = OH_IN_CAFFE2,
     OH_INPUTS(4, 4),
     OH_OUTPUTS(2, 2),
-    .args = OH_BOX_ARGS "spatial_scale pre_nms_topN post_nms_topN nms_thresh min_size",
+    /* Detectron's converter misspells the threshold as nms_thres, which Caffe2 then ignores. */
+    .args = OH_BOX_ARGS "spatial_scale pre_nms_topN post_nms_topN nms_thresh nms_thres min_size",
     .flags = OH_OP_HOST_CODE,
     .plan = generate_plan,
     .run = generate_run,

@@ -117,6 +117,30 @@ const oh_op oh_op_torch_sgd = {
     OH_CASES(sgd_cases),
 };
 
+static void decay_run(oh_call *c) {
+    OH_LAUNCH(c, torch_sgd, oh_tensor_count(&c->in[0]), c->in[0].data, c->in[1].data, NULL,
+              c->out[0].data, NULL, -oh_node_float(c->node, "weight_decay", 0), 0);
+}
+
+static const oh_case decay_cases[] = {
+    {"adds a share of the parameter", "weight_decay=0.5", .in = {"2 = 1 2", "2 = 4 -2"},
+     .out = {"2 = 3 1"}},
+};
+
+const oh_op oh_op_weight_decay = {
+    .name = "WeightDecay",
+    .doc = "A gradient plus weight_decay times its parameter.",
+    .dialects = OH_IN_BOTH,
+    OH_INPUTS(2, 2),
+    OH_OUTPUTS(1, 1),
+    .args = "weight_decay",
+    .in_place = "0:0",
+    .flags = OH_OP_OPTIMIZER | OH_OP_FLOAT32,
+    .plan = step_plan,
+    .run = decay_run,
+    OH_CASES(decay_cases),
+};
+
 static oh_status moments_plan(oh_call *c) {
     OH_TRY(oh_expect_dtype(c, 3, "the step count", OH_I64));
     OH_TRY(oh_expect_count(c, 3, "the step count", 1));

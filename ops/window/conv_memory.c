@@ -126,7 +126,7 @@ static oh_status plan_caffe2_with_cudnn(oh_call *c, oh_conv *conv) {
         c->workspace_bytes = oh_max(c->workspace_bytes, limit);
     for (int pass = 0; !conv->uses_library && pass < OH_CONV_PASSES; pass++)
         if (forced[pass] != OH_NO_ALGORITHM)
-            oh_notes_add(c->env->assumptions,
+            oh_plan_warn(c,
                          "A forced or deterministic cuDNN algorithm ignores the workspace limit, "
                          "but is counted at that limit; --gpu measures it.");
     return OH_OK;

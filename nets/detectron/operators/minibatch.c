@@ -225,7 +225,7 @@ static void note_assumptions(const oh_call *c, const oh_minibatch *batch, uint32
                      RETINA_POSITIVES);
     if ((roles & (1u << OH_ROLE_BOX_TARGETS | 1u << OH_ROLE_MASKS)) &&
         oh_config_int(c->env->config, "MODEL.NUM_CLASSES") <= 0)
-        oh_notes_add(notes, "MODEL.NUM_CLASSES is not set, so it is COCO's %" PRId64 ".",
+        oh_plan_warn(c, "MODEL.NUM_CLASSES is not set, so it is COCO's %" PRId64 ".",
                      batch->classes);
 }
 

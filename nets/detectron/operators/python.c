@@ -23,8 +23,8 @@ static oh_status dequeue_blobs_plan(oh_call *c) {
                               ? oh_config_int(c->env->config, "DATA_LOADER.BLOBS_QUEUE_CAPACITY")
                               : queue_capacity(c);
     if (slots < 0) {
-        oh_notes_add(c->env->assumptions, "The net does not create its input queue, so the batches "
-                                          "that wait there are not counted.");
+        oh_plan_warn(c, "The net does not create its input queue, so the batches "
+                        "that wait there are not counted.");
         return OH_OK;
     }
     /* Batches are swapped through the slots, so in time each holds one, as does the enqueuer. */
@@ -131,7 +131,7 @@ static oh_status python_plan(oh_call *c) {
         batch->images.count = 0; /* we cannot know how many RoIs other code makes */
         OH_TRY(oh_minibatch_plan(c, batch, "this Python class makes"));
         batch->images = images;
-        oh_notes_add(c->env->assumptions,
+        oh_plan_warn(c,
                      "The Python class '%.*s' takes no GPU memory but for the "
                      "outputs that --input gives.",
                      (int)strcspn(c->node->name, ":"), c->node->name);

@@ -1,0 +1,89 @@
+/* Which inputs follow --batch, and which of their axes follow --scale. */
+#include "harness/net/resolver.h"
+
+bool oh_reads_as_weight(const oh_node *node, int blob) {
+    static const char layers[] =
+        "Conv Conv1D Conv2D Conv3D ConvTranspose FC FCTransposed SpatialBN AffineChannel "
+        "GroupNorm InstanceNorm LayerNorm PRelu";
+    if (node->op && (node->op->flags & OH_OP_OPTIMIZER)) return false;
+    if (oh_equal(node->type, "DeformConv"))
+        return node->inputs[0] != blob && node->inputs[1] != blob;
+    return node->inputs[0] != blob && oh_has_word(layers, node->type);
+}
+
+/* It could be a weight or data: a table to look up in, the right side of a product, a broadcast
+ * bias. Either way its first axis is no batch. */
+static bool has_no_batch_axis(const oh_node *reader, const oh_feed *feed) {
+    if (!reader) return false;
+    if (reader->inputs[0] == feed->blob)
+        return oh_equal(reader->type, "Gather") || oh_starts_with(reader->type, "SparseLengths");
+    if (oh_has_word("MatMul BatchMatMul", reader->type)) return feed->value.shape.rank <= 2;
+    return oh_node_int(reader, "broadcast", 0) && oh_node_int(reader, "axis", -1) != 0;
+}
+
+static bool follows_batch(const oh_job *job, const oh_feed *feed) {
+    const int64_t rows = feed->value.shape.dim[0];
+    if (job->graph->opset == OH_CAFFE2_OPSET) return rows % job->workload.batch == 0;
+    return rows == job->workload.batch && (feed->dim_names[0] || job->fixed_batch);
+}
+
+static bool has_channels_last(const oh_node *reader, const oh_shape *shape) {
+    return reader && (oh_equal(oh_node_string(reader, "order", ""), "NHWC") ||
+                      oh_equal(reader->type, "NHWC2NCHW") ||
+                      (reader->opset != OH_CAFFE2_OPSET && oh_equal(reader->type, "Transpose") &&
+                       shape->dim[3] <= 4));
+}
+
+/* A clip has far fewer frames than pixels on a side, and keeps them at any scale. */
+static int scaled_sides(const oh_shape *shape, int height_axis) {
+    const int64_t *side = &shape->dim[height_axis];
+    return shape->rank == 5 && 2 * side[-1] >= oh_min(side[0], side[1]) ? 3 : 2;
+}
+
+/* Labels have the sides of the image, without its channels. */
+static bool labels(const oh_shape *shape, const oh_feed *image) {
+    return image->scaled_axes && shape->rank == image->scaled_axes + 1 &&
+           !memcmp(&shape->dim[1], &image->value.shape.dim[image->image_axis],
+                   image->scaled_axes * sizeof(int64_t));
+}
+
+/* `image` is the first input that has height and width. */
+static void mark(oh_resolver *r, oh_feed *feed, oh_feed *image) {
+    oh_job *job = r->job;
+    const oh_shape *shape = &feed->value.shape;
+    const oh_node *reader = r->uses[feed->blob].reader;
+    if (feed->is_weight || !shape->rank || shape->dim[0] < 1) return;
+    if (job->graph->opset == OH_CAFFE2_OPSET && has_no_batch_axis(reader, feed)) return;
+    if (!job->workload.batch) job->workload.batch = shape->dim[0];
+    feed->batched = follows_batch(job, feed);
+    if (labels(shape, image)) {
+        feed->image_axis = 1;
+        feed->scaled_axes = image->scaled_axes;
+    } else if (shape->rank >= 4) {
+        const int height_axis = shape->rank - 2 - has_channels_last(reader, shape);
+        feed->scaled_axes = scaled_sides(shape, height_axis);
+        feed->image_axis = height_axis + 2 - feed->scaled_axes;
+    }
+    if (feed->scaled_axes && !image->scaled_axes) *image = *feed;
+    job->source.has_batch |= feed->batched;
+    job->source.has_images |= feed->scaled_axes != 0;
+}
+
+void oh_mark_resizable(oh_resolver *r, int first) {
+    oh_job *job = r->job;
+    oh_graph *graph = job->graph;
+    oh_feed image = {0};
+    if (first != OH_NO_BLOB && r->uses[first].feed)
+        mark(r, &graph->feeds.items[r->uses[first].feed - 1], &image);
+    for (int i = 0; i < graph->feeds.count; i++) mark(r, &graph->feeds.items[i], &image);
+    for (int i = 0; i < job->given_shapes.count && !job->rules->main_input; i++)
+        mark(r, job->given_shapes.items[i], &image);
+    for (int at = 0; at < graph->nodes.count; at++) {
+        const oh_node *node = graph->nodes.items[at];
+        if (!node->op || !(node->op->flags & OH_OP_READS_DATA)) continue;
+        if (!job->workload.batch)
+            job->workload.batch = oh_max(0, oh_node_int(node, "batch_size", 0));
+        job->source.has_batch |= oh_node_arg(node, "batch_size") != NULL;
+        job->source.has_images |= oh_node_arg(node, "crop") != NULL;
+    }
+}
