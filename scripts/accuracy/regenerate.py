@@ -1,38 +1,26 @@
 #!/usr/bin/env python3
-"""Writes docs/accuracy.md. Needs a build, the reference material, torchvision and transformers."""
+"""Writes docs/accuracy.md. Needs a build, and a Python with torchvision and transformers.
+
+The sections on nets also need the reference material.
+"""
 
 from __future__ import annotations
 
 import argparse
-import csv
 import json
 import os
 import re
 import subprocess
 import sys
-from collections.abc import Iterable
 from pathlib import Path
 from statistics import mean
-from typing import Any
+from typing import Any, Callable
 
-HERE = Path(__file__).resolve().parent
-ROOT = HERE.parents[1]
+import on_virtual_gpu
+from tables import GIB, HERE, MIB, ROOT, rows_of, table
+
 REFERENCE = Path(os.environ.get("OPHUNT_REFERENCE_DIR", ROOT.parent / "shared"))
 EXPORTS = ROOT / "build/exports"
-MIB, GIB = 2**20, 2**30
-
-
-def rows_of(path: Path) -> list[dict[str, str]]:
-    lines = path.read_text().splitlines()
-    return list(csv.DictReader((line for line in lines if line[0] != "#"), delimiter="\t"))
-
-
-def table(header: str, rows: Iterable[Iterable[object]]) -> str:
-    """A column whose name starts with ">" is set to the right."""
-    names = header.split("|")
-    lines = [[name.lstrip(">") for name in names], ["--:" if n[0] == ">" else "---" for n in names]]
-    lines += [[str(cell) for cell in row] for row in rows]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
 def answer(*arguments: object) -> Any:
@@ -143,18 +131,36 @@ def published() -> str:
     return table("source|model|input|card|counter|>their MiB|>ours|>error", rows)
 
 
+def sections(page: str) -> dict[str, str]:
+    return {text.split("\n")[0]: text for text in re.split("^(?=## )", page, flags=re.M)}
+
+
 def main() -> None:
+    makers: dict[str, Callable[[], str]] = {
+        "zoo": lambda: zoo(options.detectron),
+        "measured": measured,
+        "live": live,
+        "published": published,
+        "twin": on_virtual_gpu.measured,
+        "programs": on_virtual_gpu.published,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("detectron", type=Path, help="a checkout of facebookresearch/Detectron")
-    page = (HERE / "page.md").read_text()
-    page = page.format(
-        zoo=zoo(parser.parse_args().detectron),
-        machine=(HERE / "measured.tsv").read_text().splitlines()[0].lstrip("# "),
-        measured=measured(),
-        live=live(),
-        published=published(),
-    )
-    (ROOT / "docs/accuracy.md").write_text(page)
+    parser.add_argument("detectron", type=Path, nargs="?", help="a checkout of Detectron, for zoo")
+    parser.add_argument("--only", choices=makers, action="append", help="keep the other sections")
+    options = parser.parse_args()
+    chosen = options.only or list(makers)
+    if "zoo" in chosen and not options.detectron:
+        parser.error("give a checkout of facebookresearch/Detectron, or --only")
+
+    machine = (HERE / "measured.tsv").read_text().splitlines()[0].lstrip("# ")
+    tables = {name: makers[name]() for name in chosen}
+    target = ROOT / "docs/accuracy.md"
+    written = sections(target.read_text())
+    page = ""
+    for heading, text in sections((HERE / "page.md").read_text()).items():
+        is_kept = any(f"{{{name}}}" in text for name in makers.keys() - tables.keys())
+        page += written.get(heading, "") if is_kept else text.format(machine=machine, **tables)
+    target.write_text(page)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,73 @@
+"""PyTorch programs under ophunt, against what they took on real cards."""
+
+from __future__ import annotations
+
+import csv
+import json
+import subprocess
+import sys
+from pathlib import Path
+from statistics import mean
+from typing import Any
+
+from tables import HERE, MIB, ROOT, rows_of, table
+
+PROGRAMS = ROOT / "tests/reference/programs"
+COUNTERS = ["allocated_bytes", "reserved_bytes", "least_bytes"]
+
+
+def run(folder: Path, options: list[str], command: list[str]) -> tuple[Any, list[str]]:
+    """The answer, and the lines that the program printed."""
+    words = [*options, "--format", "json", "--no-remedies", "--", sys.executable, *command]
+    print("ophunt", *words, file=sys.stderr)
+    done = subprocess.run([ROOT / "build/ophunt", *words], cwd=folder, capture_output=True, text=True)
+    if done.returncode > 1:
+        raise SystemExit(done.stderr)
+    return json.loads(done.stdout), done.stderr.splitlines()
+
+
+def measured() -> str:
+    truths = rows_of(HERE / "measured.tsv")
+    rows, errors = [], []
+    for model in dict.fromkeys(truth["model"] for truth in truths):
+        _, printed = run(HERE, ["--card", "h200", "--iters", "all"], ["measure_torch.py", model])
+        ours = csv.DictReader((line for line in printed if "\t" in line), delimiter="\t")
+        for our, truth in zip(ours, (t for t in truths if t["model"] == model), strict=True):
+            errors.append([int(our[counter]) / int(truth[counter]) - 1 for counter in COUNTERS])
+            if any(errors[-1]):
+                misses = (f"{miss:+.2%}" for miss in errors[-1])
+                rows.append([model, truth["input"], truth["mode"], *misses])
+    means = (f"**{mean(map(abs, column)):.2%}**" for column in zip(*errors))
+    exact = f"The other {len(errors) - len(rows)} rows are exact to the byte in all three."
+    rows.append([f"**mean of all {len(errors)}, without signs**", "", "", *means])
+    return table("model|input|mode|>allocated|>reserved|>least", rows) + f"\n\n{exact}"
+
+
+def card_of(row: dict[str, str]) -> str:
+    return "H20" if "H20" in row["card"] else row["card"]
+
+
+def published_row(row: dict[str, str], launcher: list[str], options: list[str]) -> list[str]:
+    options = ["--card", card_of(row), *options]
+    command = [*launcher, *row["program"].split()]
+    answer, _ = run(PROGRAMS, options, command)
+    name = row["id"] + " by torchrun" * bool(launcher)
+    cells = [name, row["grade"], row["model"], row["gpus"], card_of(row), row["outcome"]]
+    if row["outcome"] == "oom":
+        return [*cells, answer["verdict"], "", "", "", ""]
+    _, printed = run(PROGRAMS, [*options, "--iters", "all"], command)
+    own = json.loads(next(line for line in printed if row["counter"] in line))[row["counter"]]
+    counter, truth = row["counter"].removeprefix("max_memory_"), int(row["bytes"])
+    misses = (f"{ours / truth - 1:+.2%}" for ours in (own, answer["peak"][f"{counter}_bytes"]))
+    return [*cells, answer["verdict"], counter, f"{truth / MIB:,.0f}", *misses]
+
+
+def published() -> str:
+    rows = []
+    for row in rows_of(PROGRAMS / "gpu-figures.tsv"):
+        rows.append(published_row(row, [], ["--gpus", row["gpus"]]))
+        if row["gpus"] != "1":
+            torchrun = ["-m", "torch.distributed.run", "--nproc-per-node", row["gpus"]]
+            rows.append(published_row(row, torchrun, []))
+    header = "row|grade|model|>GPUs|card|outcome|verdict|counter|>their MiB|>printed|>answer"
+    return table(header, rows)
