@@ -20,7 +20,9 @@ def run(folder: Path, options: list[str], command: list[str]) -> tuple[Any, list
     """The answer, and the lines that the program printed."""
     words = [*options, "--format", "json", "--no-remedies", "--", sys.executable, *command]
     print("ophunt", *words, file=sys.stderr)
-    done = subprocess.run([ROOT / "build/ophunt", *words], cwd=folder, capture_output=True, text=True)
+    done = subprocess.run(
+        [ROOT / "build/ophunt", *words], cwd=folder, capture_output=True, text=True
+    )
     if done.returncode > 1:
         raise SystemExit(done.stderr)
     return json.loads(done.stdout), done.stderr.splitlines()
@@ -37,7 +39,7 @@ def measured() -> str:
             if any(errors[-1]):
                 misses = (f"{miss:+.2%}" for miss in errors[-1])
                 rows.append([model, truth["input"], truth["mode"], *misses])
-    means = (f"**{mean(map(abs, column)):.2%}**" for column in zip(*errors))
+    means = (f"**{mean(abs(miss) for miss in column):.2%}**" for column in zip(*errors))
     exact = f"The other {len(errors) - len(rows)} rows are exact to the byte in all three."
     rows.append([f"**mean of all {len(errors)}, without signs**", "", "", *means])
     return table("model|input|mode|>allocated|>reserved|>least", rows) + f"\n\n{exact}"
