@@ -53,7 +53,8 @@ def _module(name: str) -> Any:
 
 
 def _asked_ranks() -> int:
-    return int(os.environ.get(_RANKS) or 1)
+    """0 without --gpus."""
+    return int(os.environ.get(_RANKS) or 0)
 
 
 def _note(kind: int, text: str) -> None:
@@ -154,7 +155,7 @@ def _become_rank_zero(config: Any, entry: Any, arguments: list[Any]) -> dict[int
     on_this_host = config.nproc_per_node
     world = on_this_host * config.max_nodes
     os.environ[_LAUNCHED] = str(world)
-    if _asked_ranks() > 1:
+    if _asked_ranks():
         world = on_this_host = _asked_ranks()
     _provide_devices(on_this_host)
     os.environ.update(_rank_variables(world, on_this_host))
