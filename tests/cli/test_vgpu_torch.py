@@ -43,7 +43,7 @@ def test_lora_takes_what_it_took_on_a_t4(name):
 
 @pytest.fixture(scope="module")
 def libraries():
-    script = ROOT / "tests/cli/programs/libraries.py"
+    script = ROOT / "tests/programs/libraries.py"
     done = run_program(script, "--card", "h200", "--format", "json", *WHOLE)
     return printed_json(done), json.loads(done.stdout), done.stderr
 
