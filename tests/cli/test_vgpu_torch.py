@@ -21,7 +21,9 @@ def printed_json(done):
 def test_a_resnet_takes_what_it_took_on_an_h200():
     script = ROOT / "scripts/accuracy/measure_torch.py"
     done = run_program(script, "--card", "h200", *WHOLE, arguments=["resnet18"])
-    ours = csv.DictReader((line for line in done.stderr.splitlines() if "\t" in line), delimiter="\t")
+    ours = csv.DictReader(
+        (line for line in done.stderr.splitlines() if "\t" in line), delimiter="\t"
+    )
     real = [row for row in table(script.with_name("measured.tsv")) if row["model"] == "resnet18"]
     for our, their in zip(ours, real, strict=True):
         for counter, tolerance in ("allocated", 0.01), ("reserved", 0.05), ("least", 0.05):

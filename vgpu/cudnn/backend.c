@@ -1,4 +1,13 @@
+#include <stdio.h>
+
 #include "vgpu/cudnn/real.h"
+#include "vgpu/notes.h"
+
+int oh_backend_refuse(int attribute) {
+    char call[64];
+    snprintf(call, sizeof call, "cudnnBackendGetAttribute(%d)", attribute);
+    return oh_notes_missing(call, CUDNN_STATUS_NOT_SUPPORTED);
+}
 
 static const oh_backend *backend(void) {
     return oh_cudnn_real()->device ? &oh_backend_heuristics : &oh_backend_formula;

@@ -15,3 +15,6 @@ typedef struct {
 
 extern const oh_backend oh_backend_heuristics; /* cuDNN's own, for the described card */
 extern const oh_backend oh_backend_formula;
+
+/* For an attribute that cannot be read here. */
+int oh_backend_refuse(int attribute);

@@ -146,9 +146,7 @@ static int get(void *descriptor, int attribute, int type, int64_t room, int64_t 
     case CUDNN_ATTR_ENGINE_KNOB_INFO:
     case CUDNN_ATTR_ENGINE_NUMERICAL_NOTE:
     case CUDNN_ATTR_ENGINECFG_KNOB_CHOICES: found = 0; break;
-    default:
-        return oh_notes_missing("cudnnBackendGetAttribute for the inside of a plan",
-                                CUDNN_STATUS_NOT_SUPPORTED);
+    default: return oh_backend_refuse(attribute);
     }
     if (type == CUDNN_TYPE_INT64 && room && values) *(int64_t *)values = number;
     if (count) *count = found;

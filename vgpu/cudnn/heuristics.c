@@ -1,9 +1,8 @@
 /* cuDNN picks the engines and sizes their workspaces. Only the execution plan is ours, since
- * finalizing a real one loads kernels. */
+ * finalizing a real one can compile kernels. */
 #include <stdlib.h>
 
 #include "vgpu/cudnn/real.h"
-#include "vgpu/notes.h"
 
 typedef struct {
     void *configuration;
@@ -64,13 +63,30 @@ static int finalize(void *descriptor) {
     return status == SUCCESS ? read_workspace(ours) : status;
 }
 
+/* PyTorch reads the inside of a few plans, to avoid engines with known faults. */
+static int ask_real_plan(const plan *ours, int attribute, int type, int64_t room, int64_t *count,
+                         void *values) {
+    const oh_cudnn *cudnn = oh_cudnn_real();
+    void *real;
+    if (cudnn->graph.create(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR, &real) != SUCCESS)
+        return CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED;
+    const bool is_read =
+        cudnn->graph.set(real, CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP, CUDNN_TYPE_BACKEND_DESCRIPTOR,
+                         1, &cudnn->device) == SUCCESS &&
+        cudnn->graph.set(real, CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG,
+                         CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &ours->configuration) == SUCCESS &&
+        cudnn->graph.finalize(real) == SUCCESS &&
+        cudnn->graph.get(real, attribute, type, room, count, values) == SUCCESS;
+    cudnn->graph.destroy(real);
+    return is_read ? SUCCESS : oh_backend_refuse(attribute);
+}
+
 static int get(void *descriptor, int attribute, int type, int64_t room, int64_t *count,
                void *values) {
     const plan *ours = as_plan(descriptor);
     if (!ours) return oh_cudnn_real()->graph.get(descriptor, attribute, type, room, count, values);
     if (attribute != CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE)
-        return oh_notes_missing("cudnnBackendGetAttribute for the inside of a plan",
-                                CUDNN_STATUS_NOT_SUPPORTED);
+        return ask_real_plan(ours, attribute, type, room, count, values);
     if (count) *count = 1;
     if (values) *(int64_t *)values = ours->workspace_bytes;
     return SUCCESS;

@@ -7,6 +7,8 @@
 #include "vgpu/card.h"
 
 enum { FIRST_WITH_DESCRIPTIONS = 90800, FIRST_WITHOUT_VOLTA = 91100, FIRST_TURING = 75 };
+/* In 9.10, an engine for the B200 reads the handle, which is not there. 9.19 is seen to work. */
+enum { B200_MAJOR = 10, FIRST_SAFE_FOR_B200 = 91900 };
 
 /* The keys grow from release to release, and an older cuDNN ignores those that it does not know.
  * CUDNN_LOGLEVEL_DBG=3 with CUDNN_LOGDEST_DBG=stdout names one that is missing. */
@@ -54,8 +56,9 @@ static bool knows_the_card(void) {
     const int capability = oh_twin_card()->capability;
     const size_t version = cudnn.version();
     const bool was_dropped = version >= FIRST_WITHOUT_VOLTA && capability < FIRST_TURING;
-    return version >= FIRST_WITH_DESCRIPTIONS && !was_dropped &&
-           (size_t)capability / 10 <= cudnn.newest_device() / 100;
+    const bool crashes = capability / 10 == B200_MAJOR && version < FIRST_SAFE_FOR_B200;
+    return version >= FIRST_WITH_DESCRIPTIONS && !was_dropped && !crashes &&
+           (size_t)capability * 10 <= cudnn.newest_device();
 }
 
 static void *describe_device(void) {
