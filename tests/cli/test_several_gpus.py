@@ -109,4 +109,4 @@ def test_data_parallel_keeps_the_optimizer_on_the_first_device(tmp_path):
     done = run_program(write_program(tmp_path, source), "--gpus", 2, *WHOLE)
     first, second = printed_json(done)["peaks"]
     weights = 64 * MIB
-    assert first >= 4 * weights and 2 * weights <= second < 3 * weights
+    assert first >= 4 * weights and weights <= second < 2 * weights
