@@ -165,7 +165,7 @@ int oh_twin_current(void) {
 bool oh_twin_select(int device) {
     if (!oh_twin_has_device(device)) {
         if (device > 0)
-            oh_notes_add(OH_VGPU_WARNING, "the program asked for GPU %d: give --gpus %d", device,
+            oh_notes_add(OH_VGPU_WARNING, "The program asked for GPU %d: give --gpus %d.", device,
                          device + 1);
         return false;
     }

@@ -56,8 +56,8 @@ static void *place(oh_range_kind kind, int device, int64_t bytes) {
     char *start = open_arena() ? oh_ranges_highest_gap(arena, arena_end, bytes, alignment) : NULL;
     const oh_range range = {.kind = kind, .start = start, .bytes = bytes, .device = device};
     if (start && oh_ranges_add(range)) return start;
-    oh_notes_add(OH_VGPU_WARNING, "the host refused address space, which looks like a full card: "
-                                  "lift `ulimit -v`, or set vm.overcommit_memory to 0");
+    oh_notes_add(OH_VGPU_WARNING, "The host refused address space, which looks like a full card: "
+                                  "lift `ulimit -v`, or set vm.overcommit_memory to 0.");
     return NULL;
 }
 

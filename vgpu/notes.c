@@ -36,9 +36,10 @@ void oh_notes_add(oh_vgpu_note_kind kind, const char *format, ...) {
 }
 
 void oh_notes_estimate(const char *what, int64_t bytes) {
-    oh_notes_add(OH_VGPU_ASSUMPTION, "%s: from a formula, not from the library", what);
+    oh_notes_add(OH_VGPU_ASSUMPTION, "The size of %s comes from a formula.", what);
     if (bytes > oh_twin_card()->capacity / 100 * WARNING_PERCENT)
-        oh_notes_add(OH_VGPU_WARNING, "%s: over %d%% of the card, and only estimated", what,
+        oh_notes_add(OH_VGPU_WARNING,
+                     "The size of %s is only estimated, and is over %d%% of the card.", what,
                      WARNING_PERCENT);
 }
 

@@ -140,10 +140,10 @@ def _count_world(size: int) -> None:
     if size <= _largest_world:
         return
     _largest_world = size
-    _note(_ASSUMPTION, f"this is rank 0 of {size}; the others are taken to hold and need the same")
+    _note(_ASSUMPTION, f"This is rank 0 of {size}; the others are taken to need the same.")
     launched = int(os.environ.get(_LAUNCHED) or size)
     if launched != size:
-        _note(_ASSUMPTION, f"--gpus {size} replaces the command's own {launched} processes")
+        _note(_ASSUMPTION, f"--gpus {size} replaces the command's own {launched} processes.")
 
 
 def _launch_one_rank(launcher: Any) -> None:
@@ -189,8 +189,8 @@ class _FirstOf:
         if self.processes > 1:
             _note(
                 _ASSUMPTION,
-                f"only the first of {self.processes} spawned processes ran; "
-                "each is taken to have a GPU of its own",
+                f"Only the first of {self.processes} spawned processes ran; "
+                "each is taken to have a GPU of its own.",
             )
         return self.function(*arguments)
 

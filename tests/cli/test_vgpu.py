@@ -180,6 +180,12 @@ def test_nccl_takes_its_buffers_at_the_first_collective_and_mirrors_this_rank():
     assert taken == pytest.approx(1.6e9, rel=0.01)  # NVIDIA/nccl issue 864, which the rule follows
 
 
+@pytest.mark.parametrize(("card", "image"), [(75, 75), (80, 80), (89, 86), (103, 100), (121, 120)])
+def test_a_kernel_has_the_version_of_an_image_that_wheels_hold(card, image):
+    source = "say(made_by(cuda.cuFuncGetAttribute, 5, None, kind=c_int).value)"
+    assert said(source, capability=card) == [image]
+
+
 def test_the_libraries_are_never_sanitized():
     needed = subprocess.check_output(["ldd", BUILD / "vgpu/libophunt-vgpu.so"], text=True)
     assert "libcuda.so.1" in needed and "san" not in needed.replace(os.fspath(BUILD), "")

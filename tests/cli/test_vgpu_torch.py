@@ -53,7 +53,7 @@ def libraries():
 def test_every_library_runs(libraries):
     taken, _, errors = libraries
     assert {name: trace for name, trace in taken.items() if isinstance(trace, str)} == {}
-    assert len(taken) == 15 and "does not provide" not in errors
+    assert len(taken) == 16 and "does not provide" not in errors
 
 
 def test_only_plain_attention_holds_its_scores(libraries):
@@ -66,7 +66,7 @@ def test_only_plain_attention_holds_its_scores(libraries):
 
 def test_each_formula_is_listed(libraries):
     assumptions = " ".join(libraries[1]["assumptions"])
-    for part in "RNN", "CTC", "cuFFT", "cuSOLVER", "cuSPARSE", "CUDA graph", "managed", "timings":
+    for part in "RNN", "CTC", "cuFFT", "cuSOLVER", "cuSPARSE", "CUDA graph", "Managed", "timings":
         assert part in assumptions
 
 

@@ -104,6 +104,11 @@ def sparse_products():
 
 
 @use
+def scans_and_sorts():
+    ones(100_000).cumsum(0).sort()
+
+
+@use
 def run_time_kernels():
     torch.special.i0(ones(8)).lgamma().prod()
 

@@ -69,8 +69,8 @@ int cudaHostAlloc(void **address, size_t bytes, unsigned flags) {
 }
 
 int cudaMallocManaged(void **address, size_t bytes, unsigned flags) {
-    oh_notes_add(OH_VGPU_ASSUMPTION, "managed memory, such as a paged optimizer's, is not counted: "
-                                     "the driver moves it to the host when the card is full");
+    oh_notes_add(OH_VGPU_ASSUMPTION, "Managed memory, such as a paged optimizer's, is not counted: "
+                                     "the driver moves it to the host when the card is full.");
     return alloc_host(address, OH_RANGE_MANAGED, bytes);
 }
 
@@ -171,7 +171,7 @@ NO_EFFECT(cuMemSetAccess)
 static char pools[OH_VGPU_MAX_DEVICES];
 
 int cudaMallocAsync(void **address, size_t bytes, void *stream) {
-    oh_notes_add(OH_VGPU_WARNING, "the pool of cudaMallocAsync is taken to cache nothing");
+    oh_notes_add(OH_VGPU_WARNING, "The pool of cudaMallocAsync is taken to cache nothing.");
     return cudaMalloc(address, bytes);
 }
 

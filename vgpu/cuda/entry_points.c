@@ -46,6 +46,6 @@ int cuGetExportTable(const void **table, const void *id) {
                                 CUDA_ERROR_NOT_SUPPORTED);
     for (int i = 0; i < OH_COUNT(nvidias); i++)
         if (strncmp(file, nvidias[i], strlen(nvidias[i])) == 0) return CUDA_ERROR_NOT_SUPPORTED;
-    oh_notes_add(OH_VGPU_WARNING, "%s has a CUDA runtime built in, which finds no GPU here", file);
+    oh_notes_add(OH_VGPU_WARNING, "%s has a CUDA runtime built in, which finds no GPU here.", file);
     return CUDA_ERROR_NOT_SUPPORTED;
 }

@@ -4,6 +4,7 @@
 #include "vgpu/card.h"
 
 enum { REGISTERS = 32, TENSOR_MAP_BYTES = 128 };
+enum { TURING = 75, LATE_AMPERE = 86, HOPPER = 90, FIRST_TO_DROP_CARDS = 12080 };
 
 typedef struct {
     unsigned x, y, z;
@@ -91,14 +92,24 @@ int cuTensorMapEncodeTiled(void *map) {
 
 ALIAS(cuTensorMapEncodeIm2col, cuTensorMapEncodeTiled)
 
+/* Which of a wheel's images the card would run: CUB fails on any that the wheel lacks. Wheels have
+ * one for each major version, and 7.5 and 8.6. A card that they have dropped gets their oldest. */
+static int image_version(void) {
+    const int capability = oh_twin_card()->capability;
+    if (capability == TURING) return TURING;
+    if (capability >= LATE_AMPERE && capability < HOPPER) return LATE_AMPERE;
+    if (capability < TURING && oh_api_runtime_version() >= FIRST_TO_DROP_CARDS) return TURING;
+    return capability / 10 * 10;
+}
+
 /* Every kernel is taken to be light enough for a full SM. */
 
 int cudaFuncGetAttributes(function_attributes *out, const void *function) {
     *out = (function_attributes){
         .most_threads = attribute(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK),
         .registers = REGISTERS,
-        .ptx_version = oh_twin_card()->capability,
-        .binary_version = oh_twin_card()->capability,
+        .ptx_version = image_version(),
+        .binary_version = image_version(),
         .most_dynamic_shared = attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN),
     };
     return SUCCESS;

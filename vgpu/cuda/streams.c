@@ -96,8 +96,8 @@ int cudaStreamWaitEvent(stream_state *stream, const event_state *event) {
 }
 
 int cudaEventElapsedTime(float *milliseconds) {
-    oh_notes_add(OH_VGPU_ASSUMPTION, "all GPU timings are equal, so cudnn.benchmark and autotuning "
-                                     "keep their first choice; a real card may pick another");
+    oh_notes_add(OH_VGPU_ASSUMPTION, "All GPU timings are equal, so cudnn.benchmark and autotuning "
+                                     "keep their first choice; a real card may pick another.");
     *milliseconds = INVENTED_MILLISECONDS;
     return SUCCESS;
 }
@@ -172,8 +172,8 @@ int cudaGraphGetNodes(void *graph, void **nodes, size_t *count) {
 }
 
 int cudaGraphInstantiate(void **executable, void *graph) {
-    oh_notes_add(OH_VGPU_ASSUMPTION, "a CUDA graph's tensors are counted, but not what the driver "
-                                     "keeps for its kernels; a replay changes no value");
+    oh_notes_add(OH_VGPU_ASSUMPTION, "A CUDA graph's tensors are counted, but not what the driver "
+                                     "keeps for its kernels; a replay changes no value.");
     *executable = graph;
     return SUCCESS;
 }

@@ -120,8 +120,8 @@ static int64_t list_engines(const summary *graph, int64_t room, descriptor_state
     results[0]->below = *graph;
     if (oh_min(room, engines) > 1) results[1]->below = (summary){.has_convolution = true};
     oh_notes_add(OH_VGPU_ASSUMPTION,
-                 "cuDNN's workspaces: from a formula, since cuDNN %zu.%zu cannot be asked about "
-                 "this card (from 9.8 on it can, for the cards that it supports)",
+                 "cuDNN's workspaces come from a formula: version %zu.%zu cannot be asked about "
+                 "this card.",
                  oh_cudnn_real()->version() / 10000, oh_cudnn_real()->version() / 100 % 100);
     return oh_min(room, engines);
 }

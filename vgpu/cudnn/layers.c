@@ -35,7 +35,7 @@ int cudnnGetStream(const handle_state *handle, void **stream) {
  * partial sums for each channel, and do not grow with the batch. */
 static int give_no_buffer(int mode, size_t *bytes) {
     if (mode == CUDNN_BATCHNORM_SPATIAL_PERSISTENT)
-        oh_notes_add(OH_VGPU_ASSUMPTION, "cuDNN's channels-last batch norm takes no workspace");
+        oh_notes_add(OH_VGPU_ASSUMPTION, "cuDNN's channels-last batch norm takes no workspace.");
     *bytes = 0;
     return SUCCESS;
 }

@@ -62,7 +62,7 @@ static void connect_peers(communicator *group) {
     group->buffer_bytes = channels * oh_min(group->ranks, MOST_CONNECTIONS) * CONNECTION_BYTES;
     oh_memory_charge_library(group->device, group->buffer_bytes);
     oh_notes_add(OH_VGPU_ASSUMPTION,
-                 "NCCL's own buffers take %" PRId64 " MiB for a group of %d GPUs: %d channels%s",
+                 "NCCL's own buffers take %" PRId64 " MiB for a group of %d GPUs: %d channels%s.",
                  group->buffer_bytes / OH_MIB, group->ranks, channels,
                  channels == CHANNELS_WITHOUT_NVLINK ? "" : ", as with NVLink");
 }
