@@ -21,6 +21,7 @@ int oh_cli_main(oh_context *context, int argc, char **argv);
 
 oh_status oh_command_run(oh_command *command);
 oh_status oh_command_fit(oh_command *command);
+oh_status oh_command_shrink(oh_command *command);
 oh_status oh_command_test(oh_command *command);
 oh_status oh_command_explain(oh_command *command);
 oh_status oh_command_replay(oh_command *command);

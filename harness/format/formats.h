@@ -19,6 +19,7 @@ typedef struct {
      * the shapes. An INIT that is read later replaces it. */
     const oh_text *outline_of_init; /* for writing */
     bool init_is_outline;           /* after reading */
+    bool holds_init;                /* after reading: its own first operators are its init net */
 } oh_net_extras;
 
 /* Appends to the graph's init net or main net. `text`, if not NULL, is read in place of `file`. */

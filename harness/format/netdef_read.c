@@ -241,6 +241,7 @@ static oh_status read_net(reader *r, const Caffe2__NetDef *net, bool as_init,
         *OH_PUSH(r->read) = node;
     }
     if (as_init) return OH_OK;
+    if (extras) extras->holds_init = init_count > 0;
     graph->original = net;
     graph->name = oh_import_string(&r->im, net->name);
     for (size_t i = 0; i < net->n_external_output; i++) {

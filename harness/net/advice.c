@@ -1,5 +1,5 @@
 /* What can be changed in any net, and how to say it. */
-#include "harness/net/job.h"
+#include "harness/net/shrink.h"
 
 /* These cost time at most, and never change what is learnt. */
 void oh_job_suggest(const oh_job *job, oh_changes *changes) {
@@ -13,6 +13,8 @@ void oh_job_suggest(const oh_job *job, oh_changes *changes) {
     if (s->cudnn && runtime->shares_cudnn_workspace)
         oh_changes_add(changes, OH_HARM_SLOWER_KERNELS, "ws_nbytes_limit=8388608 on each Conv",
                        OH_WORDS("--workspace", "8MiB"));
+    if (oh_job_can_shrink(job) && !job->options.shrink)
+        oh_changes_add(changes, OH_HARM_EFFORT, NULL, OH_WORDS("--shrink"));
     if (!runtime->is_eager && !s->free_dead)
         oh_changes_add(changes, OH_HARM_EFFORT, "memonger.release_blobs_when_used (slower)",
                        OH_WORDS("--free-dead"));

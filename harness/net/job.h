@@ -36,6 +36,7 @@ struct oh_job {
     const oh_net_rules *rules;
     oh_request options; /* the request, after the net's own defaults */
     oh_graph *graph;
+    oh_graph *unshrunk; /* after --shrink: what `graph` borrows from */
     oh_config config;
     oh_net_extras extras;
     bool from_config; /* our builder made it */
@@ -94,6 +95,8 @@ oh_status oh_job_save(oh_job *job, const char *path, oh_text *out, oh_error *err
 /* The same for another graph and other options, with the job's config. */
 oh_status oh_job_write(oh_job *job, const oh_graph *graph, oh_net_extras extras, const char *path,
                        oh_text *out, oh_error *err);
+/* Refuses a name that promises another format. */
+oh_status oh_job_check_name(const char *path, oh_error *err);
 /* repro.c: the smallest net that fails as the answer's does, as text. */
 void oh_write_repro(const oh_job *job, const struct oh_answer *answer, const oh_words *limit,
                     oh_text *out);

@@ -29,8 +29,7 @@ static oh_config public_config(const oh_job *job) {
     return config;
 }
 
-/* A name must not promise another format. */
-static oh_status check_name(const char *path, oh_error *err) {
+oh_status oh_job_check_name(const char *path, oh_error *err) {
     static const char *const others[] = {".onnx", ".yaml", ".yml", ".json",
                                          ".zip",  ".pt",   ".pth", ".pkl"};
     const char *suffix = strrchr(oh_path_name(path), '.');
@@ -45,7 +44,7 @@ static oh_status check_name(const char *path, oh_error *err) {
 
 oh_status oh_job_write(oh_job *job, const oh_graph *graph, oh_net_extras extras, const char *path,
                        oh_text *out, oh_error *err) {
-    OH_TRY(check_name(path, err));
+    OH_TRY(oh_job_check_name(path, err));
     oh_config config = public_config(job);
     const oh_words given = extras.options;
     extras.config = &config;

@@ -3,7 +3,7 @@
 
 #include "harness/bundle/bundle.h"
 #include "harness/format/redact.h"
-#include "harness/net/job.h"
+#include "harness/net/shrink.h"
 
 static const oh_job *job_of(const oh_source *source) {
     return (const oh_job *)source;
@@ -12,6 +12,9 @@ static const oh_job *job_of(const oh_source *source) {
 static oh_status run(oh_source *source, const oh_target *target, const oh_settings *settings,
                      oh_trace *trace, oh_error *err) {
     oh_job *job = (oh_job *)source;
+    *trace = (oh_trace){0};
+    if (job->options.shrink && !job->unshrunk && oh_job_adopt_shrunk(job, target, err) != OH_OK)
+        return oh_wrap(err, OH_INVALID, "%s", source->name);
     const oh_status status = oh_job_run(job, target, settings, trace, err);
     if (status == OH_INVALID && job->fixed_batch && settings->batch && !trace->too_large &&
         settings->batch != job->workload.batch)
@@ -29,6 +32,7 @@ static void close_job(oh_source *source) {
     oh_request_free(&job->options);
     oh_first_gpu_free(&job->first_gpu);
     oh_graph_free(job->graph);
+    oh_graph_free(job->unshrunk);
     oh_config_free(&job->config);
     free(job->extras.options.items);
     free(job->given);

@@ -219,8 +219,9 @@ json_t *oh_answer_json(const oh_answer *a, bool for_charts) {
             : json_null());
     if (a->run.parameters_trained)
         put(root, "parameters",
-            json_pack("{si si}", "trained", a->run.parameters_trained, "changed",
-                      a->run.parameters_changed));
+            json_pack("{si si so}", "trained", a->run.parameters_trained, "changed",
+                      a->run.parameters_changed, "digest",
+                      json_sprintf("%016" PRIx64, a->run.state_digest)));
     if (a->run.recording) oh_json_add_recorded(root, a);
     put(root, "remedies", remedies_json(a));
     put(root, "iterations", iterations_json(&a->run));

@@ -146,6 +146,7 @@ static oh_status iterate(progress *p, oh_error *err) {
         p->trace->parameters_trained += hashes[blob] != 0;
         p->trace->parameters_changed += hashes[blob] != hashes[blobs + blob];
     }
+    if (p->trace->parameters_trained) status = oh_digest_state(r, &p->trace->state_digest, err);
     free(hashes);
     return status;
 }

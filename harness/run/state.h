@@ -164,3 +164,5 @@ const char *oh_stage_of(const oh_runner *r, const oh_site *site);
 
 /* parameters.c: for each blob, a hash of its values if it is a parameter that the net writes. */
 oh_status oh_hash_parameters(oh_runner *r, uint64_t *hashes, oh_error *err);
+/* Of all that the net writes and carries into the next iteration. Only names and values count. */
+oh_status oh_digest_state(oh_runner *r, uint64_t *digest, oh_error *err);

@@ -19,6 +19,7 @@ static void offer_run(adviser *a, const oh_variant_run *v, const oh_settings *se
     const int64_t before = oh_trace_device_bytes(answer->need);
     if (oh_variant_predict(v, settings, &remedy.verdict, &remedy.device_bytes, a->err) != OH_OK)
         return;
+    if (!advice) remedy.advice = TEXT("%s", v->source->change_made);
     if (remedy.verdict >= answer->verdict && remedy.device_bytes > before - before / 100) return;
     oh_words_add(&remedy.options, words, count);
     *OH_PUSH(answer->remedies) = remedy;

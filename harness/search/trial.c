@@ -6,7 +6,7 @@ const char *oh_verdict_name(oh_verdict verdict) {
 }
 
 static bool is_tight(int64_t bytes, int64_t capacity) {
-    return bytes > capacity - capacity / 10;
+    return bytes > oh_roomy_bytes(capacity);
 }
 
 typedef struct {

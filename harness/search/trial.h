@@ -7,6 +7,11 @@ enum { OH_FIRST_WITH_BFLOAT16 = 80 }; /* compute capability */
 
 typedef enum { OH_NO_VERDICT, OH_FITS, OH_TIGHT, OH_OOM } oh_verdict;
 
+/* The most that fits without being tight. */
+static inline int64_t oh_roomy_bytes(int64_t capacity) {
+    return capacity - capacity / 10;
+}
+
 /* NULL for OH_NO_VERDICT. */
 const char *oh_verdict_name(oh_verdict verdict);
 

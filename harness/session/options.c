@@ -73,6 +73,8 @@ const oh_option oh_options[] = {
     {"--memonger", NULL, OH_OPTION_SET, AT(memonger), NET, "share gradient blobs"},
     {"--free-dead", NULL, OH_OPTION_SET, AT(free_dead), NET,
      "free each blob after its last reader"},
+    {"--shrink", NULL, OH_OPTION_SET, AT(shrink), NET,
+     "as `shrink` would rewrite it; ONNX: checkpointed"},
     {"--cudnn", NULL, OH_OPTION_CLEAR, AT(no_cudnn), NET, "convolve with cuDNN (the default)"},
     {"--no-cudnn", NULL, OH_OPTION_SET, AT(no_cudnn), NET, "convolve with column buffers"},
     {"--cudnn-benchmark", NULL, OH_OPTION_SET, AT(cudnn_benchmark), NET,

@@ -42,7 +42,7 @@ typedef struct {
     oh_attention attention;
     oh_loss_size loss_at;
     bool infer, train, memonger, free_dead, no_cudnn, cudnn_benchmark;
-    bool keep_grads, rebuild_optimizer, weight_decay, no_in_place;
+    bool shrink, keep_grads, rebuild_optimizer, weight_decay, no_in_place;
 
     /* For a program, and for a model that a bundled program runs. */
     oh_words changes; /* --with */

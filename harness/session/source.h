@@ -24,7 +24,7 @@ typedef enum {
 /* A change that may be a remedy. */
 typedef struct {
     oh_harm harm;
-    const char *advice; /* in the user's own terms */
+    const char *advice; /* in the user's own terms; NULL: the changed source's `change_made` */
     oh_words options;   /* the same, to add to the command; the items are in the arena */
 } oh_change;
 
@@ -111,7 +111,9 @@ struct oh_source {
     int gpu_count;
     bool has_batch, has_images; /* --batch and --scale change something */
     bool scale_is_capped;       /* no input is ever larger than the settings' scale */
-    oh_notes used;              /* files that were read without being named */
+    const char
+        *change_made; /* what a run chose for an option that leaves the choice to it; or NULL */
+    oh_notes used;    /* files that were read without being named */
     oh_notes warnings, assumptions;
     const char *remark; /* a line to stand under every verdict; or NULL */
     oh_arena arena;     /* for what must outlive a trace */

@@ -107,7 +107,8 @@ typedef struct {
     int blob_count;
     const oh_blob_state *main_input;            /* or NULL */
     int parameters_changed, parameters_trained; /* in a real run with `details` */
-    bool filled_card; /* at some point the allocator had to give back its cache */
+    uint64_t state_digest; /* there: of the parameters, statistics and optimizer state at its end */
+    bool filled_card;      /* at some point the allocator had to give back its cache */
     bool uses_bfloat16;
     bool too_large; /* the run failed because a size overflows */
     /* That it was made from, which must outlive any report of it; NULL for a net. */
