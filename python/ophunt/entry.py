@@ -142,11 +142,14 @@ def _source_of(code: CodeType) -> bytes | str | None:
 
 
 def _without_our_frames(trace: TracebackType | None) -> TracebackType | None:
-    """Up to the last: an error of the recorder's own keeps its place."""
-    while trace and trace.tb_next and frames.is_ours(trace.tb_frame.f_code.co_filename):
+    while trace and frames.is_ours(trace.tb_frame.f_code.co_filename):
         trace = trace.tb_next
-    if trace:
-        trace.tb_next = _without_our_frames(trace.tb_next) if trace.tb_next else None
+    entry = trace
+    while entry and entry.tb_next:
+        if frames.is_ours(entry.tb_next.tb_frame.f_code.co_filename):
+            entry.tb_next = entry.tb_next.tb_next
+        else:
+            entry = entry.tb_next
     return trace
 
 
@@ -170,7 +173,10 @@ def _run_main(code: CodeType, namespace: dict[str, Any]) -> NoReturn:
         raise
     except BaseException as error:
         _process.fail(error, 130 if isinstance(error, KeyboardInterrupt) else 1)
-        error = error.with_traceback(_without_our_frames(error.__traceback__))
+        if isinstance(error, RuntimeError):  # PyTorch's. Another kind could be the recorder's own
+            error = error.with_traceback(_without_our_frames(error.__traceback__))
+        elif error.__traceback__:
+            error = error.with_traceback(error.__traceback__.tb_next)
         sys.excepthook(type(error), error, error.__traceback__)
         raise SystemExit(_process.status) from None
     raise SystemExit(0)

@@ -49,7 +49,9 @@ class Pass:
         self._shortener = shortener
         self._loader = loader
         self._length = _length(loader)
-        self._experience = shortener.experience[id(loader.dataset), batch_size_of(loader)]
+        self._experience = shortener.experience_with(
+            loader.dataset, batch_size_of(loader), self._length
+        )
         self._watch = Watch(shortener.pace, self._experience)
         self._survey = Survey()
         self._began = self._last_draw = len(shortener.pace.beats)
@@ -80,7 +82,7 @@ class Pass:
     def _shorten(self, draw: Callable[[], Any]) -> None:
         shortener, watch = self._shortener, self._watch
         findings = Findings([], 0, complete=True)
-        if not self._experience.surveyed and not watch.grows:
+        if not self._experience.surveyed:
             shortener.pace.journal.rest()
             findings = self._survey.look_ahead(draw)
         self._rest = deque(findings.batches)

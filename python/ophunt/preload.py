@@ -80,6 +80,9 @@ class Preloader:
                 if not all(map(_origin, names)):
                     break
                 exec(compile(ast.Module([statement], []), "<imports>", "exec"), {})
+            # The first optimizer imports this, which takes as long as PyTorch itself.
+            if "torch" in sys.modules and "optim" in os.fsdecode(source):
+                importlib.import_module("torch._dynamo")
 
     def import_what_was_learnt(self) -> None:
         unread = os.pread(self._lessons, os.fstat(self._lessons).st_size, self._learnt)

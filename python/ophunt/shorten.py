@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import weakref
 from collections import defaultdict, deque
 from dataclasses import dataclass
@@ -62,6 +63,13 @@ class Shortener:
 
     def steer(self, loop: gates.Turns) -> gates.Steering:
         return _UsersLoop(self, loop)
+
+    def experience_with(self, data: object, *details: Hashable) -> Experience:
+        key = id(data), details
+        if key not in self.experience:
+            with contextlib.suppress(TypeError):  # a list
+                weakref.finalize(data, self.experience.pop, key, None)
+        return self.experience[key]
 
     def note_steering(self) -> None:
         self._unsteered, self.passes = None, 0
@@ -275,7 +283,7 @@ class _UsersLoop:
         if self._range is not None and not watch.grows and self._skip_ahead(watch, self._range):
             return
         findings = Findings([], 0, complete=False)
-        if self._can_survey and self._survey.has_sizes and not watch.grows:
+        if self._can_survey and self._survey.has_sizes:
             findings = self._look_ahead()
         left = findings.seen if findings.complete else self._left()
         self._drawn += findings.seen

@@ -49,10 +49,13 @@ def _slope(values: Sequence[int]) -> int:
     return max(1, (third - second) // width) if first < second < third else 0
 
 
-def _unbroken_slope(values: Sequence[int]) -> int:
-    """Sizes that are drawn at random often rise by chance, but not in every turn."""
-    recent = values[-3 * max(1, len(values) // 4) :]
-    return _slope(values) if all(a <= b for a, b in zip(recent, recent[1:])) else 0
+def _clear_slope(values: Sequence[int]) -> int:
+    """Sizes that are drawn at random often rise by chance, but not in each turn, nor far."""
+    width = max(1, len(values) // 4)
+    recent = values[-3 * width :]
+    in_each_turn = all(a <= b for a, b in zip(recent, recent[1:]))
+    far = width > 1 and min(recent[-width:]) > max(recent[:width])
+    return _slope(values) if in_each_turn or far else 0
 
 
 def _varies(turns: Sequence[Turn]) -> bool:
@@ -66,9 +69,9 @@ def course_of(turns: Sequence[Turn]) -> Course:
     if len(turns) < 3:
         return Course(Trend.UNKNOWN)
     live_bytes, live_blocks, volumes, _ = zip(*turns)
-    if (blocks := _slope(live_blocks)) and (added := _slope(live_bytes)):
-        return Course(Trend.GROWING, live_bytes=added, live_blocks=blocks)
-    added, volume = _unbroken_slope(live_bytes), _unbroken_slope(volumes)
+    if blocks := _slope(live_blocks):
+        return Course(Trend.GROWING, live_bytes=_slope(live_bytes), live_blocks=blocks)
+    added, volume = _clear_slope(live_bytes), _clear_slope(volumes)
     if added or volume:
         return Course(Trend.SWELLING, live_bytes=added, volume=volume)
     return Course(Trend.VARYING if _varies(turns[1:]) else Trend.STEADY)

@@ -630,3 +630,46 @@ def test_a_program_runs_as_it_would_without_the_recorder(tmp_path, start):
     entered = enter(tmp_path, *command)
     assert plain.returncode == entered.returncode == 1 and plain.stdout == entered.stdout != ""
     assert plain.stderr.splitlines()[-1] == entered.stderr.splitlines()[-1]
+
+
+# Frameworks
+
+
+def test_the_trainer_evaluates_and_the_logits_that_it_collects_are_counted(record):
+    run = record("""
+        from transformers import Trainer, TrainingArguments
+        class Net(nn.Sequential):
+            def forward(self, x, labels):
+                logits = super().forward(x)
+                return dict(loss=logits.sum(), logits=logits)
+        rows = [dict(x=torch.zeros(64), labels=0)] * 800
+        arguments = TrainingArguments(
+            "trainer", max_steps=10**5, eval_strategy="steps", eval_steps=5000, save_strategy="no"
+        )
+        model = Net(nn.Linear(64, 4096))
+        Trainer(model, arguments, None, rows, rows, compute_metrics=lambda _: {}).train()
+        """)
+    assert (run.ending, run.outcome.reached_end) == ("SETTLED", True)
+    assert enum_name(run.facts, "framework") == "TRAINER" and run.outcome.optimizer_steps < 100
+    assert 800 * 4096 * FLOAT in run.sizes
+
+
+def test_lightning_validates(record):
+    run = record("""
+        import lightning
+        class Net(lightning.LightningModule):
+            def __init__(self):
+                super().__init__()
+                self.net = nn.Linear(64, 100)
+            def training_step(self, x):
+                return self.net(x).sum()
+            validation_step = training_step
+            def configure_optimizers(self):
+                return adam(self)
+        data = torch.zeros(4000, 64)
+        trainer = lightning.Trainer(min_epochs=50, max_epochs=100, num_sanity_val_steps=0)
+        trainer.fit(Net(), DataLoader(data, 8), DataLoader(data, 777))
+        """)
+    assert (run.ending, run.outcome.reached_end) == ("SETTLED", True)
+    assert enum_name(run.facts, "framework") == "LIGHTNING" and run.outcome.optimizer_steps < 50
+    assert run.blocks(777 * 100 * FLOAT)[0][0][:2] == ("linear", "net")
