@@ -1,5 +1,6 @@
 #include "nets/frontends.h"
 
+#include "harness/program/program.h"
 #include "nets/bundled/bundled.h"
 #include "nets/caffe2/caffe2.h"
 #include "nets/detectron/detectron.h"
@@ -7,10 +8,8 @@
 
 /* The first that recognises the input gets it. Nearly any file may be a NetDef, so that is last. */
 static const oh_frontend *const frontends[] = {
-    &oh_bundled_frontend,
-    &oh_onnx_frontend,
-    &oh_detectron_frontend,
-    &oh_caffe2_frontend,
+    &oh_bundled_frontend,   &oh_program_frontend, &oh_onnx_frontend,
+    &oh_detectron_frontend, &oh_caffe2_frontend,
 };
 
 void oh_frontends_register(oh_context *context) {

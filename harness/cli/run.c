@@ -3,6 +3,7 @@
 
 #include "harness/bundle/bundle.h"
 #include "harness/cli/cli.h"
+#include "harness/program/program.h"
 
 static void tell_all(const char *prefix, const oh_notes *notes) {
     for (int i = 0; i < notes->lines.count; i++) oh_cli_tell(prefix, notes->lines.items[i]);
@@ -10,11 +11,15 @@ static void tell_all(const char *prefix, const oh_notes *notes) {
 
 static void offer_prediction(oh_command *command, const oh_request *request, const char *verb) {
     oh_words words = {0};
-    if (!command->context->files->sealed)
-        oh_words_add(&words, request->operands.items, request->operands.count);
-    oh_request_select(request, OH_ABOUT_NET | OH_ABOUT_FILES | OH_ABOUT_LIMIT, &words);
+    const int leading = request->operands.count - request->after_dashes;
+    oh_words_add(&words, request->operands.items, leading);
+    oh_request_select(
+        request, OH_ABOUT_NET | OH_ABOUT_FILES | OH_ABOUT_LIMIT | OH_ABOUT_PROGRAM | OH_ABOUT_MODEL,
+        &words);
     if (!request->card && request->memory < 0)
         oh_words_add(&words, (const char *[]){"--card", "1080ti"}, 2);
+    if (request->after_dashes) *OH_PUSH(words) = "--";
+    oh_words_add(&words, request->operands.items + leading, request->after_dashes);
     oh_text line = {0};
     oh_words_quote(&words, &line);
     const oh_error cause = command->err;
@@ -35,7 +40,12 @@ oh_status oh_setup_open(oh_setup *setup, oh_command *command, const oh_request *
         oh_option_set taken = source->type->options;
         taken.topics |= OH_ABOUT_COMMAND | OH_ABOUT_OUTPUT;
         oh_cli_warn_of_others(command, taken, source->type->noun);
-        status = oh_target_open(&setup->target, request, source->settings.runtime, &command->err);
+        const oh_runtime runtime = source->settings.runtime;
+        oh_describe_gpu *describe =
+            source->type->answer == oh_program_answer ? oh_program_describe_gpu : NULL;
+        status = describe
+                     ? oh_target_describe(&setup->target, request, runtime, describe, &command->err)
+                     : oh_target_open(&setup->target, request, runtime, &command->err);
     }
     if (status == OH_DEVICE_FAILED)
         offer_prediction(command, request, purpose == OH_TO_RESIZE ? " fit" : "");

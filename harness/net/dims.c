@@ -6,6 +6,9 @@
 
 #define OPEN_BATCH "The file leaves the batch open, so it is 1; set it with --batch."
 
+/* For the dimension of --over, unless --dim gives another: one that most nets take. */
+enum { SIZE_BEFORE_SEARCH = 64 };
+
 /* Gives that size to the dimensions of that name: to all, or to those that have none yet. */
 static bool set_dim(oh_graph *graph, const char *name, int64_t size, bool all,
                     oh_suggestion *near) {
@@ -57,6 +60,11 @@ static oh_status refuse_open_dims(const oh_graph *graph, const oh_feed *feed, oh
 
 oh_status oh_job_resolve_dims(oh_job *job, oh_error *err) {
     oh_graph *graph = job->graph;
+    const char *over = job->options.over;
+    oh_suggestion near = {.word = over};
+    if (over && !oh_equal(over, "batch") && !set_dim(graph, over, SIZE_BEFORE_SEARCH, false, &near))
+        return oh_fail(err, OH_INVALID, "--over: no input has a dimension named %s%s", over,
+                       oh_suggest_phrase(&near));
     for (int i = 0; i < job->options.dims.count; i++)
         OH_TRY(apply_dim(graph, job->options.dims.items[i], err));
     bool first = true, assumes_batch = false;

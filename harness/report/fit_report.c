@@ -22,16 +22,24 @@ static json_t *fit_json(const oh_fit *fit) {
                       oh_card_json(point->smallest), "beyond",
                       oh_failure_json(&point->beyond.failure)));
     }
-    return json_pack("{si ss ss so so so si si so so so so so so}", "schema", 1, "source",
-                     fit->real_runs ? "measured" : "predicted", "runtime",
-                     oh_settings_runtime(&fit->source->settings)->name, "card",
-                     oh_limit_json(fit->target), "max_batch",
-                     fit->batch.most ? json_integer(fit->batch.largest) : json_null(), "max_scale",
-                     fit->scale.most ? json_real((double)fit->scale.largest / 100) : json_null(),
-                     "trials", fit->trials, "real_runs", fit->real_runs, "at_max_batch",
-                     side_json(&fit->batch), "at_max_scale", side_json(&fit->scale), "frontier",
-                     frontier, "smallest_card", oh_card_json(fit->smallest), "assumptions",
-                     oh_json_notes(&fit->assumptions), "warnings", oh_json_notes(&fit->warnings));
+    json_t *data = json_pack(
+        "{si ss ss so so so si si so so so so so so}", "schema", 1, "source",
+        fit->real_runs ? "measured" : "predicted", "runtime",
+        oh_settings_runtime(&fit->source->settings)->name, "card", oh_limit_json(fit->target),
+        "max_batch", fit->batch.most ? json_integer(fit->batch.largest) : json_null(), "max_scale",
+        fit->scale.most ? json_real((double)fit->scale.largest / 100) : json_null(), "trials",
+        fit->trials, "real_runs", fit->real_runs, "at_max_batch", side_json(&fit->batch),
+        "at_max_scale", side_json(&fit->scale), "frontier", frontier, "smallest_card",
+        oh_card_json(fit->smallest), "assumptions", oh_json_notes(&fit->assumptions), "warnings",
+        oh_json_notes(&fit->warnings));
+    if (fit->tried.count) json_object_set_new(data, "tried", oh_fit_trials_json(fit));
+    const char *over = fit->source->request->over;
+    if (!over) return data;
+    json_object_set_new(data, "max_dim",
+                        json_pack("{so sI}", "name", oh_json_text(over), "value",
+                                  (json_int_t)oh_fit_searched(fit)->largest));
+    json_object_set_new(data, "at_max_dim", side_json(oh_fit_searched(fit)));
+    return data;
 }
 
 static const char *describe_beyond(oh_document *doc, const oh_trial *beyond) {
@@ -92,6 +100,11 @@ static void add_verdict(oh_document *doc, const oh_fit *fit) {
         oh_document_add(doc, oh_fit_found_any(fit) ? OH_GOOD_NEWS : OH_BAD_NEWS, "%s on %s, %s",
                         oh_fit_found_any(fit) ? "What fits" : "Nothing fits",
                         oh_report_limit(doc, fit->target), how);
+    if (fit->tried.count) {
+        oh_report_fit_largest(doc, fit);
+        oh_report_warnings(doc, &fit->warnings);
+        return;
+    }
     if (fit->batch.most)
         add_boundary(doc, fit, &fit->batch,
                      oh_arena_printf(&doc->arena, "largest batch per GPU at scale %g",
@@ -112,7 +125,10 @@ void oh_fit_render(const oh_fit *fit, oh_output_format format, bool colour, oh_t
     json_t *data = fit_json(fit);
     oh_document doc = {0};
     if (format != OH_TABLE) add_verdict(&doc, fit);
-    add_frontier(&doc, fit, format == OH_CSV);
+    if (fit->tried.count)
+        oh_report_fit_trials(&doc, fit, format == OH_CSV);
+    else
+        add_frontier(&doc, fit, format == OH_CSV);
     oh_document_notes(&doc, "Assumptions", &fit->assumptions);
     if (format == OH_TABLE) add_verdict(&doc, fit);
     if (format == OH_JSON) oh_render_json(data, out);

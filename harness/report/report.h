@@ -40,6 +40,12 @@ void oh_json_put_site(json_t *object, const oh_site *site);
 json_t *oh_card_json(const oh_card *card);
 json_t *oh_limit_json(const oh_target *target);
 
+/* fit_trials.c: a search that has `tried` in place of a frontier. */
+const oh_boundary *oh_fit_searched(const oh_fit *fit);
+void oh_report_fit_trials(oh_document *doc, const oh_fit *fit, bool raw);
+void oh_report_fit_largest(oh_document *doc, const oh_fit *fit);
+json_t *oh_fit_trials_json(const oh_fit *fit);
+
 /* run_report.c and fit_report.c: a whole result in one format. */
 void oh_answer_render(const oh_answer *answer, oh_output_format format, bool all, bool colour,
                       oh_text *out);

@@ -8,6 +8,7 @@
 #include "harness/search/answer.h"
 #include "harness/search/variant.h"
 
+enum { MOST_DIM = 1 << 24 };
 enum { LEAST_POINTS = 4 }; /* of the frontier, whose batch doubles from one to the next */
 
 typedef struct {
@@ -155,12 +156,35 @@ static oh_status trace_frontier(searcher *s) {
     return OH_OK;
 }
 
+static oh_status search_one_dimension(oh_fit *fit, oh_error *err) {
+    const oh_source_type *type = fit->source->type;
+    if (!fit->target->limited)
+        return oh_fail(err, OH_INVALID,
+                       "give the search a limit, as --card 4090 or --memory 24GiB");
+    if (fit->over)
+        fit->dim.most = MOST_DIM;
+    else
+        fit->batch.most = OH_MAX_BATCH;
+    OH_TRY(type->fit ? type->fit(fit, err) : oh_fit_dim(fit, err));
+    if (fit->refusal)
+        oh_notes_add(&fit->warnings,
+                     "The search ended at an error, and not for lack of memory. If only multiples "
+                     "of a number are valid, give that as --step. The error: %s",
+                     fit->refusal);
+    return OH_OK;
+}
+
 oh_status oh_fit_find(oh_fit *fit, oh_source *source, const oh_target *target,
                       oh_progress *progress, oh_error *err) {
     *fit = (oh_fit){.source = source, .target = target, .progress = progress};
     oh_notes_merge(&fit->warnings, &source->warnings);
     oh_notes_merge(&fit->warnings, &target->warnings);
-    if (source->type->fit) return source->type->fit(fit, err);
+    const oh_request *request = source->request;
+    fit->over = request->over && !oh_equal(request->over, "batch") ? request->over : NULL;
+    fit->step = oh_max(request->step, 1);
+    if (source->type->fit || fit->over) return search_one_dimension(fit, err);
+    if (request->step > 1)
+        oh_notes_add(&fit->warnings, "--step applies to a net only with --over, and is ignored.");
     searcher s = {fit, oh_target_settings(target, &source->settings), .err = err};
     s.limit = s.settings.limit;
     oh_settings whole = oh_unlimited(&s.settings);
@@ -188,11 +212,12 @@ oh_status oh_fit_find(oh_fit *fit, oh_source *source, const oh_target *target,
 bool oh_fit_found_any(const oh_fit *fit) {
     for (int i = 0; i < fit->frontier.count; i++)
         if (fit->frontier.items[i].scale > 0) return true;
-    return fit->batch.largest || fit->scale.largest;
+    return fit->batch.largest || fit->scale.largest || fit->dim.largest;
 }
 
 void oh_fit_free(oh_fit *fit) {
     free(fit->frontier.items);
+    free(fit->tried.items);
     oh_notes_free(&fit->assumptions);
     oh_notes_free(&fit->warnings);
 }

@@ -5,7 +5,7 @@ const char *oh_verdict_name(oh_verdict verdict) {
     return names[verdict];
 }
 
-static bool is_tight(int64_t bytes, int64_t capacity) {
+bool oh_is_tight(int64_t bytes, int64_t capacity) {
     return bytes > oh_roomy_bytes(capacity);
 }
 
@@ -53,7 +53,7 @@ static oh_status judge(oh_source *source, const oh_target *target, const oh_sett
         bytes = found.driver + target->context;
         *needed = oh_min(*needed, bytes);
     }
-    *verdict = is_tight(bytes + target->others, target->capacity) ? OH_TIGHT : OH_FITS;
+    *verdict = oh_is_tight(bytes + target->others, target->capacity) ? OH_TIGHT : OH_FITS;
     return OH_OK;
 }
 
@@ -109,12 +109,13 @@ oh_status oh_smallest_card(oh_source *source, const oh_target *target, const oh_
                 : oh_context_bytes(on_card.compute_capability,
                                    oh_settings_runtime(settings)->loads_kernels_lazily);
         const int64_t taken = context + (target->limit_is_real ? 0 : target->others);
-        if (is_tight(least + taken, oh_card_capacity(*card))) continue;
+        if (oh_is_tight(least + taken, oh_card_capacity(*card))) continue;
         need *of_class = &needs[card_class(settings, on_card.compute_capability)];
         if (!of_class->known) OH_TRY(unlimited_need(source, target, &on_card, of_class, err));
         const bool has_types =
             !of_class->uses_bfloat16 || on_card.compute_capability >= OH_FIRST_WITH_BFLOAT16;
-        if (has_types && !is_tight(of_class->driver + taken, oh_card_capacity(*card))) return OH_OK;
+        if (has_types && !oh_is_tight(of_class->driver + taken, oh_card_capacity(*card)))
+            return OH_OK;
         least = of_class->live;
     }
     *card = NULL;

@@ -14,6 +14,8 @@ static inline int64_t oh_roomy_bytes(int64_t capacity) {
 
 /* NULL for OH_NO_VERDICT. */
 const char *oh_verdict_name(oh_verdict verdict);
+/* Whether less than a tenth of the capacity is left. */
+bool oh_is_tight(int64_t bytes, int64_t capacity);
 
 typedef struct {
     oh_verdict verdict;

@@ -47,12 +47,14 @@ typedef struct {
     /* For a program, and for a model that a bundled program runs. */
     oh_words changes; /* --with */
     bool network, allow_writes;
+    int64_t timeout; /* seconds */
     oh_model_type dtype;
     oh_quantization quantize;
     int64_t lora;
 
     /* For one command. */
     const char *net, *only_op, *over;
+    int64_t step;
     oh_words keeps;
 
     /* The result. */

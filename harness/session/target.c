@@ -38,10 +38,11 @@ static void warn_of_mixed_links(oh_target *target) {
     }
 }
 
-static oh_status open_gpu(oh_target *target, int position, oh_error *err) {
+static oh_status describe_gpu(oh_target *target, int position, oh_describe_gpu *describe,
+                              oh_error *err) {
     const int index = target->indices[position];
     oh_gpu_facts facts;
-    OH_TRY(target->cuda->describe(index, &facts, err));
+    OH_TRY(describe(index, &facts, err));
     if (facts.others_bytes > 0)
         oh_notes_add(&target->warnings,
                      "GPU %d is in use: another process holds %s of it (%d in all).", index,
@@ -52,7 +53,7 @@ static oh_status open_gpu(oh_target *target, int position, oh_error *err) {
     if (!position || facts.total_bytes - facts.others_bytes <
                          target->facts.total_bytes - target->facts.others_bytes)
         target->facts = facts;
-    return target->cuda->open(index, &target->gpus[position], err);
+    return OH_OK;
 }
 
 static oh_status open_gpus(oh_target *target, const char *list, oh_error *err) {
@@ -64,18 +65,22 @@ static oh_status open_gpus(oh_target *target, const char *list, oh_error *err) {
             return oh_fail(err, OH_DEVICE_FAILED,
                            "there is no GPU %d: this machine has %d, counted from 0",
                            target->indices[i], present);
-        OH_TRY(open_gpu(target, i, err));
+        OH_TRY(describe_gpu(target, i, target->cuda->describe, err));
+        OH_TRY(target->cuda->open(target->indices[i], &target->gpus[i], err));
     }
     warn_of_mixed_links(target);
     return OH_OK;
 }
 
-static oh_status take_real_limit(oh_target *target, oh_runtime runtime, oh_error *err) {
+static void take_real_limit(oh_target *target) {
     target->limited = target->limit_is_real = true;
     target->capacity = target->facts.total_bytes;
     target->others = oh_max(target->facts.others_bytes, 0);
     target->compute_capability = target->facts.compute_capability;
     snprintf(target->name, sizeof target->name, "%s", target->facts.name);
+}
+
+static oh_status measure_context(oh_target *target, oh_runtime runtime, oh_error *err) {
     OH_TRY(target->gpus[0]->measure(target->gpus[0], &target->context, err));
     const int64_t framework =
         oh_context_bytes(target->compute_capability, oh_runtimes[runtime].loads_kernels_lazily);
@@ -105,7 +110,10 @@ static void take_named_limit(oh_target *target, const oh_request *request, oh_ru
              card                   ? card->name
              : request->memory >= 0 ? "the given memory"
                                     : target->facts.name);
-    if (!target->context_is_given)
+    const bool measured_later = target->gpu_count && !target->cuda;
+    if (target->context_is_given && measured_later)
+        oh_notes_add(&target->warnings, "--context is ignored, as the program's own is measured.");
+    if (!target->context_is_given && !measured_later)
         oh_notes_add(&target->assumptions,
                      "The CUDA context and libraries take %s, as is usual for %s on %s cards; set "
                      "yours with --context.",
@@ -123,8 +131,7 @@ static void take_named_limit(oh_target *target, const oh_request *request, oh_ru
                      "The GPU has less free memory than the limit, so it may fail first.");
 }
 
-oh_status oh_target_open(oh_target *target, const oh_request *request, oh_runtime runtime,
-                         oh_error *err) {
+static oh_status read_limit(oh_target *target, const oh_request *request, oh_error *err) {
     *target = (oh_target){.cpu = request->cpu};
     if (request->cpu && request->gpu)
         return oh_fail(err, OH_INVALID, "give --cpu or --gpu, not both");
@@ -132,12 +139,32 @@ oh_status oh_target_open(oh_target *target, const oh_request *request, oh_runtim
     if (request->memory > 0 && request->memory < 64 * OH_KIB)
         oh_notes_add(&target->warnings,
                      "--memory without a unit is in bytes; write 11GiB or 11178MiB.");
-    if (request->card) OH_TRY(oh_card_find(request->card, &target->card, err));
-    if (request->gpu) OH_TRY(open_gpus(target, request->gpu, err));
+    return request->card ? oh_card_find(request->card, &target->card, err) : OH_OK;
+}
+
+static void take_limit(oh_target *target, const oh_request *request, oh_runtime runtime) {
     const bool named =
         target->card || request->memory >= 0 || request->context >= 0 || request->others >= 0;
-    if (target->gpu_count && !named) return take_real_limit(target, runtime, err);
-    take_named_limit(target, request, runtime);
+    if (target->gpu_count && !named)
+        take_real_limit(target);
+    else
+        take_named_limit(target, request, runtime);
+}
+
+oh_status oh_target_open(oh_target *target, const oh_request *request, oh_runtime runtime,
+                         oh_error *err) {
+    OH_TRY(read_limit(target, request, err));
+    if (request->gpu) OH_TRY(open_gpus(target, request->gpu, err));
+    take_limit(target, request, runtime);
+    return target->limit_is_real ? measure_context(target, runtime, err) : OH_OK;
+}
+
+oh_status oh_target_describe(oh_target *target, const oh_request *request, oh_runtime runtime,
+                             oh_describe_gpu *describe, oh_error *err) {
+    OH_TRY(read_limit(target, request, err));
+    if (request->gpu) OH_TRY(read_indices(target, request->gpu, err));
+    for (int i = 0; i < target->gpu_count; i++) OH_TRY(describe_gpu(target, i, describe, err));
+    take_limit(target, request, runtime);
     return OH_OK;
 }
 

@@ -29,6 +29,11 @@ typedef struct {
 /* Close it whatever the status. */
 oh_status oh_target_open(oh_target *target, const oh_request *request, oh_runtime runtime,
                          oh_error *err);
+/* Creates no context. */
+typedef oh_status oh_describe_gpu(int index, oh_gpu_facts *facts, oh_error *err);
+/* For a source whose own process opens the GPUs of --gpu, and measures their context. */
+oh_status oh_target_describe(oh_target *target, const oh_request *request, oh_runtime runtime,
+                             oh_describe_gpu *describe, oh_error *err);
 void oh_target_close(oh_target *target);
 
 static inline bool oh_target_is_real(const oh_target *target) {

@@ -30,7 +30,7 @@ def _words(script, options, arguments):
 
 
 def run_program(script, *options, arguments=(), **settings):
-    """`ophunt OPTIONS -- python SCRIPT ARGUMENTS` in the script's folder. `fit` can lead OPTIONS."""
+    """`ophunt OPTIONS -- python SCRIPT ARGUMENTS` in its folder. `fit` can lead OPTIONS."""
     return ophunt(*_words(script, options, arguments), **{"cwd": script.parent, **settings})
 
 
