@@ -3,17 +3,12 @@
 from __future__ import annotations
 
 import itertools
-import operator
 import sys
-from typing import Any, Iterator, Protocol
+from typing import Any, Callable, Iterator, Protocol
 
 Where = tuple[str, int]  # a file and a line
-
-
-class Steering(Protocol):
-    """What steers a loop of the user's, once the GPU is in use."""
-
-    def draw(self) -> Any: ...
+_FIRST_CHECK = 1024  # turns; then at each doubling
+_MOST_PARTS = 20_000  # of a model
 
 
 class Shortener(Protocol):
@@ -21,7 +16,8 @@ class Shortener(Protocol):
     def resting(self) -> bool:
         """No loop that starts now is worth watching."""
 
-    def steer(self, loop: Turns) -> Steering: ...
+    def allocations(self) -> int: ...
+    def steer(self, loop: Turns, has_beats: bool) -> Callable[[], Any]: ...
     def asked(self, where: Where, periodic: bool) -> None: ...
     def taken(self, where: Where) -> None: ...
     def due(self, where: Where) -> bool: ...
@@ -29,48 +25,63 @@ class Shortener(Protocol):
 
 
 shortener: Shortener | None = None
+beats: list[int] = []  # see pace.py
 is_compiling: Any = bool  # PyTorch's, once it is imported: torch.compile must not trace the rest
 
 
 class Turns:
-    """A loop's iterator. It keeps no item, since the program may count on freeing one."""
+    """A loop's iterator. It keeps no item, since the program may count on freeing one.
+
+    Most loops have nothing to do with the GPU, so steering starts only once one has used it.
+    """
 
     def __init__(self, items: Any, where: Where, variable_matters: bool) -> None:
-        self.items = items
         self.iterator: Iterator[Any] = iter(items)
         self.where = where
         self.variable_matters = variable_matters
         self.drawn = 0
-        self._steering: Steering | None = None
-        if not isinstance(getattr(items, "iterable", items), range):
-            self.items = None
-        self.length = _length(items)
+        self.total = None
+        if type(items).__module__.startswith("tqdm"):
+            self.total, items = getattr(items, "total", None), getattr(items, "iterable", None)
+        self.range = items if type(items) is range else None
+        self._beats = len(beats)
+        self._checked_at = _FIRST_CHECK
+        self._allocations: int | None = None
+        self._draw: Callable[[], Any] | None = None
 
     def __iter__(self) -> Turns:
         return self
 
     def __next__(self) -> Any:
-        if shortener is None:
-            self.drawn += 1
-            return next(self.iterator)
-        if self._steering is None:
-            self._steering = shortener.steer(self)
-        return self._steering.draw()
+        if not self._draw and (len(beats) != self._beats or self.drawn == self._checked_at):
+            self._consider()
+        if self._draw and shortener:
+            return self._draw()
+        self.drawn += 1
+        return next(self.iterator)
 
+    def _consider(self) -> None:
+        earlier = self._allocations
+        self._allocations = shortener.allocations() if shortener else None
+        allocates = earlier is not None and self._allocations != earlier
+        # A loop that calls no module can be one over layers or weights, unless it is very long.
+        length = self.length()
+        is_long = length is None or length > _MOST_PARTS
+        has_beats, self._beats = len(beats) != self._beats, len(beats)
+        self._checked_at *= 2
+        if shortener and (has_beats or (allocates and is_long)):
+            self._draw = shortener.steer(self, has_beats)
 
-def _length(items: Any) -> int | None:
-    """Without calling the user's own __len__, which can be slow or wrong."""
-    if type(items) is enumerate:
-        items = items.__reduce__()[1][0]
-    if type(items).__module__.startswith("tqdm"):
-        total = getattr(items, "total", None)
-        return total if isinstance(total, int) else None
-    if type(items).__module__ not in ("builtins", "torch", "numpy"):
-        return None
-    try:
-        return operator.length_hint(items) or None
-    except OverflowError:
-        return sys.maxsize
+    def length(self) -> int | None:
+        """Without calling the user's own __len__, which can be slow or wrong."""
+        if type(self.total) is int:
+            return self.total
+        inner: Any = self.iterator
+        if type(inner) is enumerate:
+            inner = inner.__reduce__()[1][0]
+        if type(inner).__module__ != "builtins" or not hasattr(inner, "__length_hint__"):
+            return None
+        return self.drawn + min(int(inner.__length_hint__()), sys.maxsize)
 
 
 def turns(items: Any, where: Where, variable_matters: bool) -> Any:

@@ -17,6 +17,7 @@ from ophunt.survey import Findings, Survey
 from ophunt.watch import Watch
 
 _PASS = "_ophunt_pass"  # an attribute of the loader's iterator
+_ITERATING = ("FOR_ITER", "SEND", "YIELD_FROM")
 _TURNS_AFTER_SURVEY = 2  # readers fetch ahead
 
 
@@ -39,7 +40,7 @@ def _is_explicit_next(frame: FrameType | None) -> bool:
     for caller in frames.outwards(frame):
         if not frames.is_ours(caller.f_code.co_filename):
             instruction = dis.opname[caller.f_code.co_code[caller.f_lasti]]
-            return frames.IS_USERS[caller.f_code.co_filename] and "CALL" in instruction
+            return frames.IS_USERS[caller.f_code.co_filename] and instruction not in _ITERATING
     return False
 
 
@@ -101,6 +102,7 @@ class Pass:
     def _draw_refill(self, next_batch: Any) -> Any:
         steps = self._shortener.pace.recording.outcome.steps
         if self._refill is None:
+            self._shortener.passes += 1
             self._refill, self._turns_at_refill = self._loaders.plain_iterator(self._loader), steps
         if steps >= self._turns_at_refill + _TURNS_AFTER_SURVEY:
             self._close()

@@ -35,6 +35,11 @@ def tensors_in(value: Any, depth: int = _NESTING) -> Iterator[Any]:
             yield from tensors_in(item, depth - 1)
 
 
+def weights_of(module: Any) -> Iterator[Any]:
+    """Programs override parameters(), with other arguments and results."""
+    return (weight for part in module.modules() for weight in private.own_weights(part))
+
+
 def bytes_of(tensor: Any) -> int:
     return int(tensor.numel() * tensor.element_size())
 
@@ -73,7 +78,7 @@ def repeated_blocks(model: Any) -> list[tuple[str, Any]]:
         return [(path, block) for path, block in blocks.items() if not path.startswith(prefixes)]
 
     def weights(blocks: list[tuple[str, Any]]) -> int:
-        return sum(weight.numel() for _, block in blocks for weight in block.parameters())
+        return sum(weight.numel() for _, block in blocks for weight in weights_of(block))
 
     return max(map(outermost, found.values()), key=weights, default=[])
 
@@ -151,9 +156,9 @@ class Models:
         for top in list(self._tops.values()):
             for part in top.modules():
                 number = self._number_of.get(id(part), 0)
-                for buffer in part.buffers(recurse=False):
+                for buffer in private.own_buffers(part):
                     yield buffer, Kind.BUFFER, number
-                for weight in part.parameters(recurse=False):
+                for weight in private.own_weights(part):
                     owners[id(weight)] = number
                     yield from _with_gradient(weight, number)
         for optimizer in list(self.optimizers):

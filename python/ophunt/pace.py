@@ -14,11 +14,11 @@ from typing import Any, Callable, Hashable, NamedTuple
 
 import torch
 
-from ophunt import facts, frames, garbage
+from ophunt import facts, frames, garbage, gates
 from ophunt.attribution import NO_LINE, Context, Line
 from ophunt.journal import Journal
 from ophunt.meter import Meter
-from ophunt.models import Models, bytes_of, tensors_in
+from ophunt.models import Models, bytes_of, tensors_in, weights_of
 from ophunt.recording import Action, Kind, Loop, Phase, Recording, Site, Step, Trend, add_once
 from ophunt.trend import Series, Totals
 
@@ -79,7 +79,7 @@ class Pace:
         self.meter = meter
         self.models = models
         self.journal = journal
-        self.beats: list[int] = []  # a hash for each, equal where one is repeated
+        self.beats = gates.beats  # a hash for each, equal where one is repeated
         self.inside = False  # a forward or backward pass
         self.phase = Phase.SETUP
         self.track: Track | None = None  # of the last step
@@ -240,7 +240,7 @@ class Pace:
     def call_module(self, call: Any, module: Any, args: Any, kwargs: Any) -> Any:
         if self.inside:
             return self._call_watched(call, module, args, kwargs)
-        if not _on_gpu(module, args, kwargs):
+        if torch.jit.is_tracing() or not _on_gpu(module, args, kwargs):
             return call(module, *args, **kwargs)
         changed = self.around_forward and self.around_forward(module, (args, kwargs))
         with changed or contextlib.nullcontext():
@@ -260,7 +260,7 @@ class Pace:
     @garbage.unseen()
     def _begin_forward(self, module: Any, inputs: list[Any]) -> Root:
         # A module without weights is often made anew for each call.
-        has_weights = next(module.parameters(), None) is not None
+        has_weights = next(weights_of(module), None) is not None
         identity = id(module) if has_weights else type(module)
         root = Root(identity, module.training, torch.is_grad_enabled(), self.line())
         chained = any(tensor.grad_fn is not None for tensor in inputs)
@@ -415,12 +415,10 @@ def _gpu_tensors(args: Any, kwargs: Any) -> list[Any]:
 
 def _on_gpu(module: Any, args: Any, kwargs: Any) -> bool:
     """Image transforms are modules too, but run on the host."""
-    weight = next(module.parameters(), None)
+    weight = next(weights_of(module), None)
     return bool((weight is not None and weight.is_cuda) or _gpu_tensors(args, kwargs))
 
 
 def _needs_grad(module: Any, args: Any, kwargs: Any) -> bool:
     tensors = (*tensors_in((args, kwargs)),)
-    return any(t.requires_grad for t in tensors) or any(
-        w.requires_grad for w in module.parameters()
-    )
+    return any(t.requires_grad for t in tensors) or any(w.requires_grad for w in weights_of(module))

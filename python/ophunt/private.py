@@ -173,6 +173,14 @@ def wrap_module_calls(make: Callable[[Any], Any]) -> None:
     torch.nn.Module._call_impl = make(torch.nn.Module._call_impl)
 
 
+def own_weights(module: Any) -> list[Any]:
+    return [weight for weight in module._parameters.values() if weight is not None]
+
+
+def own_buffers(module: Any) -> list[Any]:
+    return [buffer for buffer in module._buffers.values() if buffer is not None]
+
+
 def wrap_backward(wrapper: Callable[..., Any]) -> None:
     replace(torch.autograd, "_engine_run_backward", wrapper)
 

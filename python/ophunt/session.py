@@ -47,7 +47,6 @@ class Session:
         self._frameworks = Frameworks(recording.facts, self._loaders)
         self._pace: Pace | None = None  # from the start of CUDA
         self._shortener: Shortener | None = None
-        self._limits: dict[int, int] = {}
         self._process = 0
         self._finishing = threading.Lock()
         gates.is_compiling = torch.compiler.is_compiling
@@ -124,11 +123,11 @@ class Session:
 
     def _limit_card(self) -> None:
         """Makes a real card stand in for a smaller one. The context grows as libraries load."""
-        gpu = torch.cuda.current_device()
-        free, total = torch.cuda.mem_get_info(gpu)
-        outside = total - free - torch.cuda.memory_reserved(gpu)
-        self._limits[gpu] = min(total, max(0, self._settings.limit_bytes - outside))
-        torch.cuda.set_per_process_memory_fraction(self._limits[gpu] / total, gpu)
+        for gpu in range(torch.cuda.device_count()):
+            free, total = torch.cuda.mem_get_info(gpu)
+            outside = total - free - torch.cuda.memory_reserved(gpu)
+            limit = min(total, max(1, self._settings.limit_bytes - outside))
+            torch.cuda.set_per_process_memory_fraction(limit / total, gpu)
 
     def _after_step(self, updated: bool) -> None:
         outcome, limit = self._recording.outcome, self._settings.step_limit

@@ -59,16 +59,19 @@ class Shortener:
 
     @property
     def resting(self) -> bool:
-        return self.pace.inside or bool(self.fetching) or dynamo.is_watching()
+        return self.pace.inside or bool(self.fetching or self.pace.updating) or dynamo.is_watching()
 
-    def steer(self, loop: gates.Turns) -> gates.Steering:
-        return _UsersLoop(self, loop)
+    def allocations(self) -> int:
+        return self.pace.meter.totals().work
+
+    def steer(self, loop: gates.Turns, has_beats: bool) -> Callable[[], Any]:
+        return UsersLoop(self, loop, has_beats).draw
 
     def experience_with(self, data: object, *details: Hashable) -> Experience:
         key = id(data), details
         if key not in self.experience:
             with contextlib.suppress(TypeError):  # a list
-                weakref.finalize(data, self.experience.pop, key, None)
+                weakref.finalize(data, lambda: self.experience.pop(key, None))
         return self.experience[key]
 
     def note_steering(self) -> None:
@@ -136,9 +139,11 @@ class Shortener:
         pace.end_whole_step()
         steps_left = min((left or 0) * steps_in_turn, 2**62)
         self._skipped_steps += steps_left
-        if watch.grows and where:
-            recording.assume(
-                f"The loop at {shown(where)} was ended while its memory grew steadily."
+        if watch.grows and watch.course.trend == Trend.SWELLING:
+            place = f" at {shown(where)}" if where else ""
+            recording.warn(
+                f"Tensors were still getting larger when the loop{place} was cut short. "
+                "--iters all follows them to the end."
             )
         if not (track := pace.track):
             return Loop()
@@ -185,32 +190,34 @@ def _size_of_item(item: Any) -> Size:
     return Size(item, item) if type(item) is int else size_of(item)
 
 
-class _UsersLoop:
+class UsersLoop:
     """Steers one run of a `for` or `while` in the user's code."""
 
-    def __init__(self, shortener: Shortener, loop: gates.Turns) -> None:
+    def __init__(self, shortener: Shortener, loop: gates.Turns, has_beats: bool) -> None:
         self._shortener = shortener
-        self._iterator, self._drawn, self._length = loop.iterator, loop.drawn, loop.length
+        self._iterator, self._drawn, self._length = loop.iterator, loop.drawn, loop.length()
         self._where, self._variable_matters = loop.where, loop.variable_matters
-        self._range: range | None = getattr(loop.items, "iterable", loop.items)
+        self._range = loop.range
         self._turn_began = len(shortener.pace.beats)
-        self._watch: Watch | None = None
-        self._survey = Survey() if loop.length is None else Survey(_size_of_item)
+        self._watch = Watch(shortener.pace, shortener.experience[loop.where], has_beats)
+        self._survey = Survey() if self._length is None else Survey(_size_of_item)
         self._can_survey = self._range is None
-        self._from_loader = False
+        self._from_loader = self._outlasts_pass = False
         self._rest: deque[Any] | None = None  # the last items, once it has been cut
         self._steps_before = shortener.steps_so_far()
         self._steps_in_turn = 1
+        shortener.pace.next_turn()
 
     def _left(self) -> int | None:
         return None if self._length is None else max(0, self._length - self._drawn)
 
     def _next_item(self) -> Any:
         shortener = self._shortener
-        draws, beats = shortener.draws, len(shortener.pace.beats)
+        draws, passes, beats = shortener.draws, shortener.passes, len(shortener.pace.beats)
         item = next(self._iterator)
         self._drawn += 1
         self._from_loader = shortener.draws != draws
+        self._outlasts_pass |= shortener.passes != passes
         if self._from_loader or len(shortener.pace.beats) != beats or item is None:
             self._can_survey = False
         if self._can_survey:
@@ -219,9 +226,6 @@ class _UsersLoop:
 
     def _is_ripe(self) -> bool:
         shortener, pace = self._shortener, self._shortener.pace
-        if self._watch is None:
-            self._watch = Watch(pace, shortener.experience[self._where])
-            return False
         began, self._turn_began = self._turn_began, len(pace.beats)
         if began != self._turn_began:
             pace.next_turn()
@@ -234,6 +238,8 @@ class _UsersLoop:
         if left is not None and left <= NEARLY_DONE:
             return False
         # A pass over a DataLoader that feeds this loop ends by itself, after its largest batches.
+        if self._from_loader and not self._outlasts_pass:
+            return False
         if any(each.feeds_since(began) for each in shortener.unsurveyed):
             return False
         return not shortener.force_branches(began)
@@ -268,19 +274,20 @@ class _UsersLoop:
     def _look_ahead(self) -> Findings:
         """Batches that are made on the GPU are not collected: that would itself take memory."""
         pace = self._shortener.pace
-        work = pace.meter.totals().work
+        work = self._shortener.allocations()
         try:
             first = next(self._iterator)
         except StopIteration:
             return Findings([], 0, complete=True)
-        if pace.meter.totals().work != work and any(t.is_cuda for t in tensors_in(first)):
+        if self._shortener.allocations() != work and any(t.is_cuda for t in tensors_in(first)):
             return Findings([first], 1, complete=False)
         pace.journal.rest()
         pending = [first]
         return self._survey.look_ahead(lambda: pending.pop() if pending else next(self._iterator))
 
     def _shorten(self, watch: Watch) -> None:
-        if self._range is not None and not watch.grows and self._skip_ahead(watch, self._range):
+        piles_up = watch.grows and (watch.course.live_blocks or not watch.course.volume)
+        if self._range is not None and not piles_up and self._skip_ahead(watch, self._range):
             return
         findings = Findings([], 0, complete=False)
         if self._can_survey and self._survey.has_sizes:
@@ -292,7 +299,7 @@ class _UsersLoop:
             self._cut(watch, left and left - len(self._rest), findings.complete)
 
     def draw(self) -> Any:
-        if self._rest is None and self._is_ripe() and self._watch:
+        if self._rest is None and self._is_ripe():
             self._shorten(self._watch)
         if self._rest is None:
             return self._next_item()

@@ -22,7 +22,6 @@ class Patience(NamedTuple):
 # With no news. Cheap loops get more turns, since something can always come late.
 _STEADY = Patience(turns=32, work=8_000, seconds=5)
 _VARYING = Patience(turns=256, work=300_000, seconds=30)
-_WITHOUT_BEATS = 2000  # turns: a loop that calls no module can be one over layers or weights
 _LEAST_QUIET_TURNS = 2
 _LEAST_VARYING_TURNS = 8
 _HUGE_TURN = 200_000  # allocations
@@ -47,20 +46,19 @@ class Experience:
 
 
 class Watch:
-    def __init__(self, pace: Pace, experience: Experience) -> None:
+    def __init__(self, pace: Pace, experience: Experience, has_beats: bool = True) -> None:
         self._pace = pace
         self.experience = experience
         self.series = Series()
         self.course = Course(Trend.UNKNOWN)
         self.grows = False  # by more than a negligible amount
-        self.has_beats = False
+        self._has_beats = has_beats  # else any allocation makes a turn
         self._steps_at_news = pace.recording.outcome.steps
         self._before = pace.meter.totals()
         self._beats = len(pace.beats)
         self._updates = pace.recording.outcome.optimizer_steps
         self._trains = self._grew = False
         self._familiar = experience.settled
-        self._idle_turns = 0
         self._start = self._news = self._mark()
 
     def _mark(self) -> Patience:
@@ -80,20 +78,17 @@ class Watch:
         """Adds the turn that has just ended, if it is whole and used the GPU."""
         pace = self._pace
         beats = pace.beats[self._beats :]
-        if not beats:
-            self._idle_turns += 1
-            if self.has_beats or self._idle_turns < _WITHOUT_BEATS:
-                return False
+        if not beats and self._has_beats:
+            return False
         updates = pace.recording.outcome.optimizer_steps
         if pace.mid_step and updates == self._updates:
             return False
         before, now = self._before, pace.meter.totals()
         if not beats and now.work == before.work:
-            self._idle_turns = 0
             return False
         if not beats and not pace.beats:
             pace.end_step()
-        self.has_beats |= bool(beats)
+        self._has_beats |= bool(beats)
         self._trains |= updates > self._updates
         self._before, self._beats, self._updates = now, len(pace.beats), updates
         self.series.add(before, now)

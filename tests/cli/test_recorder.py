@@ -373,6 +373,15 @@ def test_loops_without_an_optimizer_settle(record, body):
     assert_whole(run)
 
 
+def test_a_long_loop_over_weights_is_not_cut(record):
+    run = record("""
+        weights = []
+        for index in range(5000):
+            weights.append(torch.empty(1024, device="cuda"))
+        """)
+    assert (run.ending, run.counters.peak_requested_bytes) == ("FINISHED", 5000 * 1024 * FLOAT)
+
+
 def test_a_cell_that_is_unrolled_is_no_leak(record):
     run = record("""
         cell = nn.Linear(64, 64).cuda()
