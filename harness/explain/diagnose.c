@@ -173,7 +173,7 @@ static bool exceeds_the_card(inquiry *c) {
                              SHOWS(ROCM) ? "on an APU, ROCm may report far less than the memory "
                                            "set aside for it, so first check the driver and its "
                                            "memory settings; otherwise "
-                                         : "no setting of the allocator helps: ",
+                                         : "no setting of the allocator helps; ",
                              oh_advise_less_memory(c->log)));
     if (c->total > 0 && SAYS(NEEDED) > c->total)
         return is_too_big(c, TEXT("the computation needs %s, and the card has %s",
@@ -245,14 +245,18 @@ static bool is_leak(inquiry *c) {
 }
 
 static bool is_fragmented(inquiry *c, int64_t spare) {
+    const char *setting =
+        SAYS(POOL) >= 0 ? "set TF_GPU_ALLOCATOR=cuda_malloc_async"
+        : SHOWS(ROCM)
+            ? "keep input sizes fixed, or set PYTORCH_HIP_ALLOC_CONF=expandable_segments:True"
+            : "keep input sizes fixed, or on PyTorch 2.1 and later set " EXPANDABLE;
+    /* Outputs that are joined again and again leave such pieces, and will outgrow any setting. */
+    const bool may_pile_up = c->log->stage == OH_STAGE_EVALUATION;
     return conclude(c, OH_CAUSE_FRAGMENTATION, "The memory is there, but in pieces",
                     TEXT("%s is cached or free, yet no piece of it holds the %s requested",
                          SIZE(spare), SIZE(SAYS(REQUESTED))),
-                    SAYS(POOL) >= 0 ? "set TF_GPU_ALLOCATOR=cuda_malloc_async"
-                    : SHOWS(ROCM)
-                        ? "keep input sizes fixed, or set "
-                          "PYTORCH_HIP_ALLOC_CONF=expandable_segments:True"
-                        : "keep input sizes fixed, or on PyTorch 2.1 and later set " EXPANDABLE);
+                    may_pile_up ? TEXT("%s. Also, %s", setting, oh_advise_less_memory(c->log))
+                                : setting);
 }
 
 static bool is_full(inquiry *c) {
