@@ -125,6 +125,10 @@ static bool stands(const oh_paste *paste, sighting other, bool survived_a_failur
     if (other.message->weight != HINT) return true;
     const oh_span text = {other.span.start, oh_paste_after(paste, rest.start, MESSAGE_LENGTH).end};
     if (oh_find_any(paste, text, memory_word, NULL)) return false;
+    /* A wrapper reports that something failed, and not why. */
+    if (other.message->framework == OH_FROM_UNKNOWN &&
+        oh_find_any(paste, text, "^fail|^could not|^unable", NULL))
+        return false;
     /* Elsewhere, the words of a warning or of a survived failure are accounted for. */
     oh_match warning;
     const size_t start =

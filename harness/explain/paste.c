@@ -168,7 +168,8 @@ static void pack(const char *joined, oh_paste *paste) {
         if (plain == '\n') gap = OH_GAP_LINE;
         if (plain == ' ' && gap == OH_GAP_NONE) gap = OH_GAP_SPACE;
         if (!plain || plain == '\n' || plain == ' ') continue;
-        if (gap != OH_GAP_NONE && paste->words.length) oh_text_putc(&paste->words, ' ');
+        if (gap != OH_GAP_NONE && paste->words.length)
+            oh_text_putc(&paste->words, gap == OH_GAP_LINE ? '\n' : ' ');
         oh_text_putc(&paste->words, plain);
         oh_text_putc(&paste->packed, plain);
         oh_text_putc(&paste->folded, (char)tolower((uint8_t)plain));

@@ -8,7 +8,7 @@ typedef enum { OH_GAP_NONE, OH_GAP_SPACE, OH_GAP_LINE } oh_gap;
 
 /* The paste without colours, quoting, prefixes and escapes. */
 typedef struct {
-    oh_text words;  /* on one line, with single spaces */
+    oh_text words;  /* with one space or line end between them */
     oh_text packed; /* without any space, so that wrapping does not matter */
     oh_text folded; /* the same in lower case */
     oh_text gaps;   /* the oh_gap before each byte of `packed`, and one after the last */

@@ -12,7 +12,7 @@ enum { MOST_SERIES = 256, LONGEST_WORD = 24, LABEL_WORDS = 4, FEWEST_FOR_A_LEAK 
 enum { LONGEST_KEY = (LABEL_WORDS + 1) * LONGEST_WORD };
 
 static const char in_use_words[] =
-    "mem memory vram gpu cuda allocated alloc used usage smi gpumem memoryallocated";
+    "mem memory vram gpu cuda allocated alloc use used usage smi gpumem memoryallocated";
 /* Other memory, a high-water mark, or a size in a message. */
 static const char other_words[] =
     "cpu ram host rss vms system swap disk virtual resident free available remaining reserved "
@@ -39,10 +39,11 @@ typedef struct {
     group groups[MOST_SERIES];
     int count;
     bool needs_label;
-    char label[LABEL_WORDS][LONGEST_WORD]; /* the last words, in lower case, the latest first */
-    bool after_word;                       /* no number since the latest */
-    bool one_off;                          /* since the last size */
-    char bus[LONGEST_WORD];                /* of nvidia-smi's latest row */
+    char label[LABEL_WORDS][LONGEST_WORD];   /* the last words, in lower case, the latest first */
+    char trailer[LABEL_WORDS][LONGEST_WORD]; /* those after the size */
+    bool after_word;                         /* no number since the latest */
+    bool one_off;                            /* since the last size */
+    char bus[LONGEST_WORD];                  /* of nvidia-smi's latest row */
     double counter, epoch;
     int iteration; /* rises when either changes; 0 while the log has counted nothing */
 } scanner;
@@ -101,6 +102,7 @@ static void push_word(scanner *s, const char word[LONGEST_WORD]) {
 
 static void clear_label(scanner *s) {
     memset(s->label, 0, sizeof s->label);
+    memset(s->trailer, 0, sizeof s->trailer);
 }
 
 static bool is_one_of(const char *word, const char *words) {
@@ -109,27 +111,46 @@ static bool is_one_of(const char *word, const char *words) {
 
 static bool label_has(const scanner *s, const char *words) {
     for (int i = 0; i < LABEL_WORDS; i++)
-        if (is_one_of(s->label[i], words)) return true;
+        if (is_one_of(s->label[i], words) || is_one_of(s->trailer[i], words)) return true;
     return false;
 }
 
-/* `next` is the word that belongs to the size, as in "5100 MB allocated", or empty. */
-static bool is_reading(const scanner *s, const char *next) {
-    if (s->one_off || label_has(s, other_words) || is_one_of(next, other_words)) return false;
-    return label_has(s, in_use_words) || *next || (!s->needs_label && !*s->label[0]);
+/* Adds the words after a size to its label, as in "5100 MB of host memory", and gives their end. */
+static const char *read_trailing_label(scanner *s, const char *start) {
+    char words[LABEL_WORDS][LONGEST_WORD] = {0};
+    const char *end = start;
+    int count = 0;
+    while (*end == ' ' && count < LABEL_WORDS) {
+        const char *after = read_word(end + 1, words[count]);
+        if (!is_one_of(words[count], in_use_words) && !is_one_of(words[count], other_words) &&
+            !is_one_of(words[count], "of in on"))
+            break;
+        end = after;
+        count++;
+    }
+    const bool size_follows = *end == ' ' && isdigit((uint8_t)end[1]);
+    if ((*end && strchr(":=_", *end)) || (size_follows && label_has(s, in_use_words)))
+        return start; /* they label the next size */
+    for (int i = 0; i < count; i++) memcpy(s->trailer[i], words[i], LONGEST_WORD);
+    return end;
+}
+
+/* In a log of nothing else, a size that has no word but its iteration's counts too. */
+static bool is_reading(const scanner *s, const char *end) {
+    if (s->one_off || label_has(s, other_words)) return false;
+    if (label_has(s, in_use_words)) return true;
+    char next[LONGEST_WORD] = "";
+    if (*end == ' ') read_word(end + 1, next);
+    return !s->needs_label && !*s->label[0] &&
+           (!*next || is_one_of(next, iteration_words) || is_one_of(next, "epoch"));
 }
 
 static const char *scan_size(scanner *s, const char *at, double bytes) {
-    char next[LONGEST_WORD], key[LONGEST_KEY];
-    const char *after = read_word(at + (*at == ' '), next);
-    const bool labels_next_size = *after == ':' || *after == '=' || *after == '_';
-    if (!labels_next_size && is_one_of(next, "allocated used free reserved cached already is"))
-        at = after;
-    else
-        *next = 0;
+    at = read_trailing_label(s, at);
+    char key[LONGEST_KEY];
     snprintf(key, sizeof key, "%s %s %s %s %s", s->label[3], s->label[2], s->label[1], s->label[0],
-             next);
-    if (is_reading(s, next)) add(s, key, s->iteration, bytes);
+             s->trailer[0]);
+    if (is_reading(s, at)) add(s, key, s->iteration, bytes);
     clear_label(s);
     s->one_off = false;
     return at;
@@ -138,11 +159,11 @@ static const char *scan_size(scanner *s, const char *at, double bytes) {
 /* "9800MiB / 11178MiB |" is a cell of nvidia-smi. Gives the end of the total, or NULL. */
 static const char *scan_share(scanner *s, const char *at, double bytes) {
     double total;
-    at += strspn(at, " ");
+    at += strspn(at, " \n");
     if (*at != '/' || !isdigit((uint8_t)at[1 + (at[1] == ' ')])) return NULL;
     at = read_number(at + 1 + (at[1] == ' '), &total);
     read_unit(&at);
-    if (at[strspn(at, " ")] != '|' || s->iteration) return scan_size(s, at, bytes);
+    if (at[strspn(at, " \n")] != '|' || s->iteration) return scan_size(s, at, bytes);
     add(s, s->bus, 0, bytes);
     clear_label(s);
     return at;
@@ -159,7 +180,7 @@ static const char *scan_list(scanner *s, const char *start) {
             break; /* a time or a date */
         end = item_end;
         unit = fmax(unit, read_unit(&end));
-        end += strspn(end, " ,;->");
+        end += strspn(end, " \n,;->");
     }
     if (count < FEWEST_FOR_A_LEAK - 1) return NULL;
     const bool labelled = label_has(s, in_use_words);
@@ -182,9 +203,18 @@ static bool counts_iterations(const scanner *s, const char *start, const char *e
            (start[-1] == '[' || (start[-1] == ' ' && start[-2] == '|'));
 }
 
+/* Where nothing counts iterations, any word's number may set one place apart from the next. */
+static bool numbers_a_place(const scanner *s, double value, const char *end) {
+    const bool starts_time = *end == ':' && isdigit((uint8_t)end[1]);
+    if (value >= OH_KIB || value != floor(value) || starts_time) return false;
+    return is_one_of(s->label[0], place_words) ||
+           (!s->iteration && !is_one_of(s->label[0], in_use_words) &&
+            (*end == ':' || (*end == ' ' && isalpha((uint8_t)end[1]))));
+}
+
 static const char *scan_number(scanner *s, const char *start, bool has_room_before) {
     if (oh_starts_with(start, "0000") && start[strspn(start, "0")] == ':') {
-        const size_t length = strcspn(start, " |");
+        const size_t length = strcspn(start, " \n|");
         snprintf(s->bus, sizeof s->bus, "%.*s", (int)oh_min((int64_t)length, LONGEST_WORD), start);
         return start + length;
     }
@@ -200,8 +230,7 @@ static const char *scan_number(scanner *s, const char *start, bool has_room_befo
         s->iteration += value != s->counter;
         s->counter = value;
         clear_label(s);
-    } else if (unit == 0 && follows_word && is_one_of(s->label[0], place_words) && value < OH_KIB &&
-               value == floor(value)) {
+    } else if (unit == 0 && follows_word && numbers_a_place(s, value, end)) {
         char number[LONGEST_WORD] = "";
         snprintf(number, sizeof number, "%d", (int)value);
         push_word(s, number);
