@@ -12,7 +12,8 @@
 
 typedef struct {
     oh_driver driver;
-    int64_t library_bytes, peak_bytes, peak_allocated;
+    int64_t library_in_use, library_bytes; /* the second is the most of the first, and is charged */
+    int64_t peak_bytes, peak_allocated;
 } account;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -114,7 +115,9 @@ void oh_memory_refund(int device, size_t bytes) {
 
 void oh_memory_charge_library(int device, int64_t bytes) {
     take_lock();
-    accounts[device].library_bytes += bytes;
+    account *of = &accounts[device];
+    of->library_in_use += bytes;
+    of->library_bytes = oh_max(of->library_bytes, of->library_in_use);
     note_peak(device);
     drop_lock();
 }

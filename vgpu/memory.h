@@ -19,7 +19,8 @@ bool oh_memory_is_device(const void *address);
 bool oh_memory_charge(int device, size_t bytes);
 void oh_memory_refund(int device, size_t bytes);
 /* A library's own buffers; negative to give them back. This never fails, so that a full card shows
- * in the peak and in PyTorch's next allocation, which say who needed what. */
+ * in the peak and in PyTorch's next allocation, which say who needed what. The most that was ever
+ * in use stays charged: a run is measured at its end, after it has closed its communicators. */
 void oh_memory_charge_library(int device, int64_t bytes);
 
 int64_t oh_memory_free_bytes(int device);

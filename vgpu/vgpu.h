@@ -36,7 +36,7 @@ void oh_vgpu_set_limit(int64_t capacity);
 /* What the driver charges this process on a device: context, libraries and allocations. */
 int64_t oh_vgpu_used_bytes(int device);
 int64_t oh_vgpu_peak_bytes(int device);
-/* The part of that which is neither the context nor PyTorch's: NCCL's buffers. */
+/* The part of that which is neither the context nor PyTorch's: NCCL's buffers, at their most. */
 int64_t oh_vgpu_library_bytes(int device);
 
 typedef enum {

@@ -51,7 +51,7 @@ def tool(name):
 
 
 def printed_json(done):
-    (line,) = (line for line in done.stderr.splitlines() if line.startswith("{"))
+    (line,) = (line for line in done.stderr.splitlines() if line.startswith('{"'))
     return json.loads(line)
 
 
@@ -62,7 +62,10 @@ def test_each_way_to_shard_divides_the_optimizers_state(tmp_path):
     state = 2 * WEIGHTS
     shares = {"ddp": state, "fsdp1": state // 4, "fsdp2": state // 4, "hybrid": state // 2}
     assert printed_json(done) == {"gathered": "xxxxyyyy", **shares}
-    assumptions = " ".join(json.loads(done.stdout)["assumptions"])
+    found = json.loads(done.stdout)
+    assumptions = " ".join(found["assumptions"])
+    # The context, and NCCL's buffers for at least the whole group, which has been closed since.
+    assert found["peak"]["device_bytes"] - found["peak"]["reserved_bytes"] >= (400 + 192) * MIB
     assert "rank 0 of 4" in assumptions and "NCCL" in assumptions
 
 

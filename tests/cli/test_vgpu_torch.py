@@ -14,7 +14,7 @@ WHOLE = "--iters", "all", "--no-remedies"
 
 
 def printed_json(done):
-    return json.loads(next(line for line in done.stderr.splitlines() if line.startswith("{")))
+    return json.loads(next(line for line in done.stderr.splitlines() if line.startswith('{"')))
 
 
 @as_measured
