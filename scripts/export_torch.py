@@ -21,6 +21,7 @@ from pathlib import Path
 from typing import Any
 
 OPSET = 17
+NEWER_EXPORTERS_OPSET = 18
 SIDES = {4: ["height", "width"], 5: ["depth", "height", "width"]}
 
 
@@ -90,47 +91,123 @@ def quiet() -> Iterator[None]:
             os.close(standard_output)
 
 
-def export(model: Any, examples: list[Any], *, trains: bool, weights: bool, fixed: bool) -> bytes:
+def input_names(examples: list[Any]) -> list[str]:
+    return ["input"] + [f"input{i}" for i in range(1, len(examples))]
+
+
+def trace(model: Any, examples: list[Any], axes: list[dict[int, str]], weights: bool) -> Any:
+    """By the TorchScript exporter, which keeps more of what PyTorch runs in one piece."""
     import onnx
     import torch
 
-    names = ["input"] + [f"input{i}" for i in range(1, len(examples))]
-    # Only the TorchScript exporter has a training mode, and keeps the modules' names.
-    legacy = (
-        {"dynamo": False} if "dynamo" in inspect.signature(torch.onnx.export).parameters else {}
+    names = input_names(examples)
+    takes_dynamo = "dynamo" in inspect.signature(torch.onnx.export).parameters
+    stream = io.BytesIO()
+    torch.onnx.export(
+        model,
+        tuple(examples),
+        stream,
+        input_names=names,
+        dynamic_axes=dict(zip(names, axes)),
+        training=torch.onnx.TrainingMode.PRESERVE,
+        do_constant_folding=False,
+        export_params=weights,
+        opset_version=OPSET,
+        **({"dynamo": False} if takes_dynamo else {}),
     )
+    return onnx.load_from_string(stream.getvalue())
+
+
+def capture(model: Any, examples: list[Any], axes: list[dict[int, str]], weights: bool) -> Any:
+    """By the newer exporter. Its optimizer would fold BatchNorm away."""
+    import onnxscript.optimizer
+    import torch
+
+    # It takes a dimension of 1 to be fixed.
+    examples = [torch.cat([x, x]) if len(x) == 1 else x for x in examples]
+    program = torch.onnx.export(
+        model,
+        tuple(examples),
+        input_names=input_names(examples),
+        dynamic_shapes=tuple(axes),
+        opset_version=NEWER_EXPORTERS_OPSET,
+        dynamo=True,
+        optimize=False,
+        verbose=False,
+    )
+    # Folding turns lists of tensors into plain Splits; it must not see, and so fold, the weights.
+    learnt = model.state_dict()
+    values = {
+        v: v.const_value for name, v in program.model.graph.initializers.items() if name in learnt
+    }
+    for value in values:
+        value.const_value = None
+    onnxscript.optimizer.fold_constants(program.model)
+    for value, content in values.items():
+        value.const_value = content
+    onnxscript.optimizer.remove_unused_nodes(program.model)
+    exported = program.model_proto
+    for tensor in exported.graph.initializer:
+        if not weights and tensor.name in learnt and learnt[tensor.name].is_floating_point():
+            tensor.ClearField("raw_data")
+    return exported
+
+
+def export(exporter: Any, model: Any, examples: list[Any], *, weights: bool, fixed: bool) -> bytes:
     sizes: dict[str, int] = {}
     axes = [{0: "batch", **({} if fixed else named_axes(x, sizes))} for x in examples]
-    stream = io.BytesIO()
     with quiet():
-        torch.onnx.export(
-            model.train(trains),
-            tuple(examples),
-            stream,
-            input_names=names,
-            dynamic_axes=dict(zip(names, axes)),
-            training=torch.onnx.TrainingMode.PRESERVE,
-            do_constant_folding=False,
-            export_params=weights,
-            opset_version=OPSET,
-            **legacy,
-        )
-    exported = onnx.load_from_string(stream.getvalue())
+        exported = exporter(model, examples, axes, weights)
     # The example's sizes become ophunt's defaults for the named dimensions.
-    for name, size in sizes.items():
-        exported.metadata_props.add(key=f"ophunt.dim.{name}", value=str(size))
+    notes = {f"ophunt.dim.{name}": str(size) for name, size in sizes.items()}
+    parameters = model.named_parameters(remove_duplicate=False)
+    frozen = [name for name, parameter in parameters if not parameter.requires_grad]
+    if frozen:
+        notes["ophunt.frozen"] = "\n".join(frozen)
+    if fuses_attention(model, examples):
+        notes["ophunt.attention"] = "fused"
+    for key, value in notes.items():
+        exported.metadata_props.add(key=key, value=value)
     return bytes(exported.SerializeToString())
 
 
-def export_freely(model: Any, examples: list[Any], *, trains: bool, weights: bool) -> bytes:
-    """With sides that ophunt can change, if the exporter allows that."""
+def fuses_attention(model: Any, examples: list[Any]) -> bool:
+    """Whether every softmax over attention scores is inside scaled_dot_product_attention."""
     import torch
 
+    kinds = set()
+
+    class Watcher(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+        def __torch_function__(self, call: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+            name = getattr(call, "__name__", "")
+            if name == "scaled_dot_product_attention":
+                kinds.add("fused")
+            elif name == "softmax" and args and args[0].dim() > 2:
+                kinds.add("spelled out")
+            return call(*args, **(kwargs or {}))
+
+    with Watcher():
+        model(*examples)
+    return kinds == {"fused"}
+
+
+def export_freely(exporter: Any, model: Any, examples: list[Any], weights: bool) -> bytes:
+    """With sides that ophunt can change, if the exporter allows that."""
     try:
-        return export(model, examples, trains=trains, weights=weights, fixed=False)
-    except torch.onnx.errors.SymbolicValueError:
+        return export(exporter, model, examples, weights=weights, fixed=False)
+    except RuntimeError:
+        content = export(exporter, model, examples, weights=weights, fixed=True)
         print("The exporter needs a fixed size here: only the batch can change.", file=sys.stderr)
-        return export(model, examples, trains=trains, weights=weights, fixed=True)
+        return content
+
+
+def export_by_either(model: Any, examples: list[Any], weights: bool) -> bytes:
+    """The older exporter lacks RMSNorm, grouped-query attention and more."""
+    model(*examples)  # a model that refuses these inputs says so in its own words
+    try:
+        return export_freely(trace, model, examples, weights)
+    except (RuntimeError, AssertionError):
+        return export_freely(capture, model, examples, weights)
 
 
 def main() -> int:
@@ -147,10 +224,12 @@ def main() -> int:
     try:
         examples = [example_input(shape) for shape in options.shapes]
         model = build_model(options.factory, options.arg)
-        content = export_freely(model, examples, trains=not options.eval, weights=options.weights)
+        content = export_by_either(model.train(not options.eval), examples, options.weights)
         options.output.write_bytes(content)
     except ImportError as error:
-        parser.error(f"{error}; run this where your model runs, after `pip install onnx`")
+        parser.error(
+            f"{error}; run this where your model runs, after `pip install onnx onnxscript`"
+        )
     except (UsageError, OSError) as error:
         parser.error(str(error))
     except RuntimeError as error:

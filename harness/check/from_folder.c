@@ -64,7 +64,8 @@ static oh_status read_onnx(loader *l) {
     oh_graph *graph = l->test->graph;
     const oh_file *file;
     OH_TRY(open_file(l, "model.onnx", &file));
-    OH_TRY(oh_onnx_read(graph, file, oh_arena_printf(&graph->arena, "%s/", l->folder), l->err));
+    OH_TRY(
+        oh_onnx_read(graph, file, oh_arena_printf(&graph->arena, "%s/", l->folder), NULL, l->err));
     for (int i = 0; i < graph->feeds.count; i++) {
         if (graph->feeds.items[i].is_weight) continue;
         if (!graph->feeds.items[i].value.dtype)

@@ -86,10 +86,29 @@ static oh_status show_version(oh_command *command) {
     return oh_cli_emit(command, &text);
 }
 
+static bool names_file(const char *path) {
+    return path && !oh_equal(path, "-");
+}
+
+/* Before any time is spent. Files that are found later are protected as they are opened. */
+static oh_status check_destinations(const oh_request *request, oh_error *err) {
+    const char *const named[] = {request->config, request->data, request->net};
+    for (int i = 0; i < OH_COUNT(named); i++)
+        if (named[i]) oh_file_protect(named[i]);
+    for (int i = 0; i < request->operands.count; i++) oh_file_protect(request->operands.items[i]);
+    if (names_file(request->output)) OH_TRY(oh_file_check_destination(request->output, err));
+    if (!request->report) return OH_OK;
+    if (request->output && oh_equal(request->output, request->report))
+        return oh_fail(err, OH_INVALID, "-o and --report both name %s; give each its own file",
+                       request->report);
+    return oh_file_check_destination(request->report, err);
+}
+
 static oh_status start(oh_command *command, const command_type *type) {
     if (command->request.report && !oh_has_word(type->options.names, "--report"))
         return oh_fail(&command->err, OH_INVALID, "--report describes one run; use it without `%s`",
                        type->name);
+    OH_TRY(check_destinations(&command->request, &command->err));
     char taker[64];
     snprintf(taker, sizeof taker, "`ophunt %s`", type->name);
     oh_cli_warn_of_others(command, type->options, taker);

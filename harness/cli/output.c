@@ -25,6 +25,7 @@ oh_status oh_cli_emit(oh_command *command, oh_text *text) {
         status = errno == EPIPE ? OH_OK
                                 : oh_fail(&command->err, OH_INVALID, "cannot write the result: %s",
                                           strerror(errno));
+    if (path) oh_file_protect(path); /* from --report, under another spelling */
     oh_text_free(text);
     return status;
 }

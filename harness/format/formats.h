@@ -38,8 +38,10 @@ oh_status oh_caffe2_tensors_read(oh_graph *graph, const oh_file *file, oh_named_
 oh_status oh_onnx_tensor_read(oh_graph *graph, const oh_file *file, oh_named_tensors *tensors,
                               oh_error *err);
 
-/* External weights are looked for in `folder`; nowhere if it is NULL. */
-oh_status oh_onnx_read(oh_graph *graph, const oh_file *file, const char *folder, oh_error *err);
+/* External weights are looked for in `folder`; nowhere if it is NULL. Options that the model
+ * records are added to `defaults`, which may be NULL. */
+oh_status oh_onnx_read(oh_graph *graph, const oh_file *file, const char *folder, oh_words *defaults,
+                       oh_error *err);
 
 /* One NetDef with all that the graph holds, weights too: see redact.h. `extras` may be NULL. */
 oh_status oh_netdef_write(const oh_graph *graph, const oh_net_extras *extras, bool as_text,

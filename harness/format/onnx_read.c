@@ -220,7 +220,7 @@ static void apply_frozen(oh_graph *graph, const char *names) {
     }
 }
 
-static oh_status read_model(reader *r, const Onnx__ModelProto *model) {
+static oh_status read_model(reader *r, const Onnx__ModelProto *model, oh_words *defaults) {
     oh_graph *graph = r->im.graph;
     for (size_t i = 0; i < model->n_opset_import; i++)
         if (is_standard(model->opset_import[i]->domain))
@@ -244,15 +244,20 @@ static oh_status read_model(reader *r, const Onnx__ModelProto *model) {
     const char *frozen =
         entry_value(model->metadata_props, model->n_metadata_props, "ophunt.frozen");
     if (frozen) apply_frozen(graph, frozen);
+    const char *attention =
+        entry_value(model->metadata_props, model->n_metadata_props, "ophunt.attention");
+    if (defaults && attention && oh_equal(attention, "fused"))
+        oh_words_add(defaults, OH_WORDS("--attention", "fused"));
     return OH_OK;
 }
 
-oh_status oh_onnx_read(oh_graph *graph, const oh_file *file, const char *folder, oh_error *err) {
+oh_status oh_onnx_read(oh_graph *graph, const oh_file *file, const char *folder, oh_words *defaults,
+                       oh_error *err) {
     oh_arena arena = {0};
     reader r = {{.graph = graph, .file = file, .err = err}, folder};
     Onnx__ModelProto *model;
     oh_status status = oh_proto_unpack(&onnx__model_proto__descriptor, file, &arena, &model, err);
-    if (status == OH_OK) status = read_model(&r, model);
+    if (status == OH_OK) status = read_model(&r, model, defaults);
     oh_arena_free(&arena);
     return status;
 }

@@ -223,6 +223,30 @@ static oh_status take_batch_from_init(oh_resolver *r) {
     return status;
 }
 
+/* A detector's `im_info` is the height, width and scale of each image, so it follows from the
+ * image. */
+static oh_status derive_image_info(oh_resolver *r) {
+    oh_graph *graph = r->job->graph;
+    const int first = first_data_input(r);
+    if (first == OH_NO_BLOB || !r->uses[first].feed) return OH_OK;
+    const oh_shape image = graph->feeds.items[r->uses[first].feed - 1].value.shape;
+    for (int at = 0; at < graph->nodes.count && image.rank == 4; at++) {
+        const oh_node *node = graph->nodes.items[at];
+        if (!node->op || !oh_has_word("GenerateProposals BBoxTransform", node->type)) continue;
+        const int info = node->inputs[2];
+        if (!is_unfed(&r->uses[info]) || r->uses[info].in_init) continue;
+        oh_constant value = {.dtype = OH_F32, .shape = OH_SHAPE(image.dim[0], 3)};
+        if (image.dim[0] == 1) {
+            const float sides[] = {(float)image.dim[2], (float)image.dim[3], 1};
+            value.format = OH_STORED_RAW;
+            value.bytes = oh_arena_copy(&graph->arena, sides, sizeof sides);
+            value.length = sizeof sides;
+        }
+        OH_TRY(give_shape(r, info, value));
+    }
+    return OH_OK;
+}
+
 static oh_status resolve(oh_resolver *r) {
     oh_job *job = r->job;
     oh_graph *graph = job->graph;
@@ -240,6 +264,7 @@ static oh_status resolve(oh_resolver *r) {
     const bool resizes =
         job->purpose == OH_TO_RESIZE || job->options.batch > 0 || job->options.inputs.count;
     if (!job->rules->main_input && resizes) OH_TRY(take_batch_from_init(r));
+    OH_TRY(derive_image_info(r));
     OH_TRY(oh_refuse_unknown(r));
     OH_TRY(oh_job_resolve_dims(job, r->err));
     OH_TRY(oh_refuse_missing(r));

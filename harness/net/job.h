@@ -39,6 +39,7 @@ struct oh_job {
     oh_graph *unshrunk; /* after --shrink: what `graph` borrows from */
     oh_config config;
     oh_net_extras extras;
+    bool is_bundled;  /* its options are those of the program that it stands for */
     bool from_config; /* our builder made it */
 
     oh_workload workload;

@@ -50,6 +50,7 @@ oh_status oh_job_write(oh_job *job, const oh_graph *graph, oh_net_extras extras,
     extras.config = &config;
     extras.options = (oh_words){0};
     oh_words_add(&extras.options, given.items, given.count);
+    oh_words_hide_paths(&extras.options, &job->graph->arena);
     oh_status status = job->options.data ? add_data_shapes(job, &extras.options, err) : OH_OK;
     if (status == OH_OK)
         status = oh_netdef_write(graph, &extras, oh_ends_with(path, "txt"), out, err);

@@ -47,6 +47,7 @@ static void suggest(const oh_source *source, oh_changes *changes) {
 
 static void doubt(const oh_source *source, oh_doubts *doubts) {
     const oh_job *job = job_of(source);
+    if (job->is_bundled && !job->from_config) return;
     oh_job_doubt(job, doubts);
     if (job->rules->doubt) job->rules->doubt(job, doubts);
 }

@@ -201,7 +201,9 @@ json_t *oh_answer_json(const oh_answer *a, bool for_charts) {
     put_text(root, "verdict", oh_verdict_name(a->verdict));
     put(root, "card", oh_limit_json(a->target));
     put(root, "inputs", inputs);
-    put(root, "assumptions", oh_json_notes(&a->assumptions));
+    json_t *assumptions = oh_json_notes(&a->assumptions);
+    if (a->source->remark) json_array_append_new(assumptions, oh_json_text(a->source->remark));
+    put(root, "assumptions", assumptions);
     put(root, "warnings", oh_json_notes(&a->warnings));
     put(root, "peak", peak_json(a->need, a->need->fullest));
     for (int gpu = 0; gpu < a->need->gpu_count; gpu++)

@@ -82,11 +82,12 @@ void oh_extrapolate(const oh_runner *r, const oh_node *leaker) {
     const oh_settings *settings = r->settings;
     if (leaker) find_full_iteration(r, leaker);
     if (trace->failure.happened && !trace->failure.extrapolated) return;
+    /* The peak is what all the iterations need, also those after the card is full. */
+    if (leaker && settings->iterations > trace->iterations.count)
+        raise_peak(trace, settings->iterations - trace->iterations.count);
     const int wanted = trace->failure.happened
                            ? (int)oh_min(settings->iterations, trace->failure.iteration)
                            : settings->iterations;
-    if (wanted <= trace->iterations.count) return;
-    if (leaker) raise_peak(trace, wanted - trace->iterations.count);
     if (settings->details && !oh_settings_vary_scale(settings))
         list_iterations(trace, settings->accumulate, wanted);
 }

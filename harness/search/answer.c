@@ -73,7 +73,7 @@ static oh_status find_need(oh_answer *a, oh_error *err) {
         a->need = &a->predicted;
     if (!stopped && a->need != &a->run)
         oh_notes_add(&a->assumptions,
-                     "With room on this card the cache grows, and nvidia-smi shows up to %s.",
+                     "The cache grows into the room on this card, so nvidia-smi shows up to %s.",
                      oh_size_text(oh_trace_device_bytes(&a->run)).text);
     return OH_OK;
 }

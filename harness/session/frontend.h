@@ -61,6 +61,3 @@ oh_status oh_source_save(const oh_context *context, const oh_request *request, c
                          oh_text *out, oh_error *err);
 /* For front ends: a zeroed block of `bytes` that starts with an oh_source. */
 void *oh_source_new(const oh_opening *opening, const oh_source_type *type, size_t bytes);
-/* For front ends: an assumption that could turn the verdict. */
-#define oh_source_warn(source, ...)                                                                \
-    oh_notes_add_to_both(&(source)->assumptions, &(source)->warnings, __VA_ARGS__)

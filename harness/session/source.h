@@ -128,5 +128,9 @@ static inline int64_t oh_source_batch(const oh_source *source) {
     return source->settings.batch ? source->settings.batch : source->batch;
 }
 
+/* An assumption that could turn the verdict. */
+#define oh_source_warn(source, ...)                                                                \
+    oh_notes_add_to_both(&(source)->assumptions, &(source)->warnings, __VA_ARGS__)
+
 /* Accepts NULL. */
 void oh_source_close(oh_source *source);

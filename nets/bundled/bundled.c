@@ -107,6 +107,7 @@ static oh_status open_net(const oh_opening *opening, oh_source **source, oh_erro
     *source = &job->source;
     for (const char *const *word = net->listing.options; *word; word++)
         *OH_PUSH(job->extras.options) = *word;
+    job->is_bundled = true;
     job->graph->name = net->listing.name;
     if (net->caveat) oh_notes_add(&job->source.assumptions, "%s", net->caveat);
     if (net->build) {

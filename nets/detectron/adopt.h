@@ -1,7 +1,7 @@
 /* What Detectron's Python does around a net: the sizes and values that the NetDef does not hold. */
 #pragma once
 
-#include "harness/session/frontend.h"
+#include "harness/session/source.h"
 #include "nets/detectron/config.h"
 
 /* Whether Detectron built this training or inference net, going by its operators and blobs. */

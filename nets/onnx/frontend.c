@@ -10,7 +10,8 @@ static oh_status open_model(const oh_opening *opening, oh_source **source, oh_er
     *source = &job->source;
     oh_files *files = opening->context->files;
     const char *folder = files->sealed ? NULL : oh_files_sibling(files, opening->name, "");
-    const oh_status status = oh_onnx_read(job->graph, opening->file, folder, err);
+    const oh_status status =
+        oh_onnx_read(job->graph, opening->file, folder, &job->extras.options, err);
     if (status != OH_OK) return oh_wrap(err, status, "%s", opening->name);
     OH_TRY(oh_refuse_companions(job, err));
     OH_TRY(oh_read_shapes_beside(job, err));
