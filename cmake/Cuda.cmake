@@ -24,11 +24,15 @@ if(NOT CUDNN_LIBRARY OR NOT cudnn_version VERSION_GREATER_EQUAL 9)
   return()
 endif()
 
-# PTX for the oldest card that the toolkit knows; the driver compiles it for any later one.
+# Real code for each major architecture, as only a driver as new as the toolkit can compile its PTX.
+# That is for cards that come later.
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND CUDAToolkit_VERSION_MAJOR LESS 13)
-  set(CMAKE_CUDA_ARCHITECTURES 52-virtual 61-real)
+  set(CMAKE_CUDA_ARCHITECTURES 50-real 60-real 70-real 80-real 90)
+  if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8)
+    list(APPEND CMAKE_CUDA_ARCHITECTURES 100-real 120-real)
+  endif()
 elseif(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
-  set(CMAKE_CUDA_ARCHITECTURES 75-virtual 90-real)
+  set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90 100-real 120-real)
 endif()
 if(NOT CMAKE_CUDA_COMPILER)
   set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
@@ -45,6 +49,6 @@ target_include_directories(oh_cuda_objects SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_D
 target_link_libraries(oh_cuda_objects PUBLIC ${CUDNN_LIBRARY} ${CMAKE_DL_LIBS})
 
 add_library(ophunt-cuda MODULE harness/device/cuda/kernels.cu harness/device/cuda/nvml_library.c)
-target_compile_options(ophunt-cuda PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-Wno-deprecated-gpu-targets>)
+target_compile_options(ophunt-cuda PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-Wno-deprecated-gpu-targets --threads=0>)
 target_link_libraries(ophunt-cuda PRIVATE oh_cuda_objects CUDA::cudart CUDA::cublas)
 set_target_properties(ophunt-cuda PROPERTIES CUDA_RUNTIME_LIBRARY Shared INSTALL_RPATH_USE_LINK_PATH ON)

@@ -72,7 +72,7 @@ static void add_sets(oh_document *doc, const oh_cuda_module *cuda, int count, js
         oh_document_add(doc, OH_LINE, "The links are unknown without NVML (libnvidia-ml.so.1).");
         return;
     }
-    oh_document_add(doc, OH_HEADING, "Sets that belong together (one PCIe switch)");
+    oh_document_add(doc, OH_HEADING, "Sets that belong together (NVLink, or one PCIe switch)");
     bool placed[OH_MAX_GPUS] = {0};
     json_t *sets = json_array(), *set;
     for (int first = 0; first < count; first++) {
@@ -80,7 +80,8 @@ static void add_sets(oh_document *doc, const oh_cuda_module *cuda, int count, js
         const char *list = "";
         json_array_append_new(sets, set = json_array());
         for (int i = first; i < count; i++) {
-            if (i > first && (placed[i] || cuda->link(first, i) != OH_LINK_PIX)) continue;
+            const oh_link link = i > first ? cuda->link(first, i) : OH_LINK_PIX;
+            if (placed[i] || (link != OH_LINK_NV && link != OH_LINK_PIX)) continue;
             placed[i] = true;
             list = oh_arena_printf(&doc->arena, "%s%s%d", list, i > first ? "," : "", i);
             json_array_append_new(set, json_integer(i));

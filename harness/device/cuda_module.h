@@ -4,19 +4,20 @@
 
 #include "harness/op/device.h"
 
-enum { OH_CUDA_MODULE_VERSION = 1 };
+enum { OH_CUDA_MODULE_VERSION = 2 };
 
 typedef struct {
     char name[256];
     int compute_capability;
     int64_t total_bytes;  /* what CUDA can use */
-    int64_t others_bytes; /* held by other processes; -1 without NVML */
-    int other_processes;
+    int64_t others_bytes; /* held by other processes; -1: unknown */
+    int other_processes;  /* that can be seen */
 } oh_gpu_facts;
 
-/* The nearest common ancestor of two GPUs, from the best link to the worst. */
+/* NVLink, or the nearest common ancestor of two GPUs, from the best link to the worst. */
 typedef enum {
     OH_LINK_UNKNOWN,
+    OH_LINK_NV,
     OH_LINK_PIX,
     OH_LINK_PXB,
     OH_LINK_PHB,

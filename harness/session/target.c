@@ -6,7 +6,7 @@
 #include "harness/device/devices.h"
 
 const char *oh_link_name(oh_link link) {
-    static const char *const names[] = {"?", "PIX", "PXB", "PHB", "NODE", "SYS"};
+    static const char *const names[] = {"?", "NV", "PIX", "PXB", "PHB", "NODE", "SYS"};
     return names[link];
 }
 
@@ -30,11 +30,11 @@ static void warn_of_mixed_links(oh_target *target) {
     for (int i = 1; i < target->gpu_count; i++) {
         const oh_link link = target->cuda->link(target->indices[0], target->indices[i]);
         if (link > OH_LINK_PXB)
-            oh_notes_add(
-                &target->warnings,
-                "GPUs %d and %d are joined by %s, not by a PCIe switch; training on such a mixed "
-                "set can hang. `ophunt devices` lists the sets that belong together.",
-                target->indices[0], target->indices[i], oh_link_name(link));
+            oh_notes_add(&target->warnings,
+                         "GPUs %d and %d are joined by %s, not by NVLink or a PCIe switch; "
+                         "training on such a mixed "
+                         "set can hang. `ophunt devices` lists the sets that belong together.",
+                         target->indices[0], target->indices[i], oh_link_name(link));
     }
 }
 
@@ -44,9 +44,14 @@ static oh_status describe_gpu(oh_target *target, int position, oh_describe_gpu *
     oh_gpu_facts facts;
     OH_TRY(describe(index, &facts, err));
     if (facts.others_bytes > 0)
-        oh_notes_add(&target->warnings,
-                     "GPU %d is in use: another process holds %s of it (%d in all).", index,
-                     oh_size_text(facts.others_bytes).text, facts.other_processes);
+        oh_notes_add(&target->warnings, "GPU %d is in use: %s %s of it.", index,
+                     facts.other_processes > 1 ? "other processes hold" : "another process holds",
+                     oh_size_text(facts.others_bytes).text);
+    if (facts.others_bytes < 0)
+        oh_notes_add(
+            &target->assumptions,
+            "What other processes hold of GPU %d is unknown, so any of it counts as context.",
+            index);
     if (position && !oh_equal(facts.name, target->facts.name))
         oh_notes_add(&target->warnings,
                      "The GPUs are of different kinds; the smallest sets the limit.");

@@ -7,6 +7,7 @@ struct cudnnContext {
 };
 
 cudnnStatus_t cudnnCreate(cudnnHandle_t *handle) {
+    if (standin_setting("CUDNN_ERROR", 0)) return (cudnnStatus_t)standin_setting("CUDNN_ERROR", 0);
     *handle = malloc(sizeof **handle);
     if (!*handle) return CUDNN_STATUS_ALLOC_FAILED;
     (*handle)->device = standin_current_device();

@@ -184,6 +184,8 @@ cudaError_t cudaLaunchKernel(const void *function, dim3 grid, dim3 block, void *
                              size_t shared, cudaStream_t stream) {
     const oh_kernel *kernel = function;
     if (fault) return fault;
+    if (standin_setting("LAUNCH_ERROR", 0))
+        return fail((cudaError_t)standin_setting("LAUNCH_ERROR", 0));
     if (!grid.x || !block.x || block.x > 1024 || shared || stream || kernel->args_bytes > 4096 - 8)
         return fail(cudaErrorInvalidConfiguration);
     if (!open_pointers(kernel, args[1]) || ++launches == standin_setting("FAULT_KERNEL", 0))

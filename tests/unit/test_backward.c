@@ -29,7 +29,7 @@ static derived derive(const char *lines, oh_runtime runtime, const char *frozen)
     }
     oh_registry registry = {0};
     oh_ops_register(&registry);
-    assert_int_equal(oh_registry_bind(&registry, graph, NULL, &d.err), OH_OK);
+    assert_int_equal(oh_registry_bind(&registry, graph, OH_KNOWN_ARGUMENTS, &d.err), OH_OK);
     oh_registry_free(&registry);
     const oh_blob_ids losses = {.items = graph->nodes.items[d.first - 1]->outputs, .count = 1};
     oh_trained_list trained = {0};

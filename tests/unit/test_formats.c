@@ -78,7 +78,7 @@ static void onnx_becomes_a_graph(void **state) {
               "\x42\x02\x10\x0d");
     oh_graph *graph = oh_graph_new();
     oh_error err;
-    assert_int_equal(oh_onnx_read(graph, &file, NULL, &err), OH_OK);
+    assert_int_equal(oh_onnx_read(graph, &file, NULL, NULL, &err), OH_OK);
     assert_string_equal(lines_of(graph, 0), "Add x w -> y");
     assert_int_equal(graph->opset, 13);
     float values[2];
@@ -89,7 +89,7 @@ static void onnx_becomes_a_graph(void **state) {
     oh_graph_free(graph);
     for (size_t length = 1; length < file.length; length++) {
         graph = oh_graph_new();
-        assert_int_equal(oh_onnx_read(graph, &(oh_file){file.bytes, length}, NULL, &err),
+        assert_int_equal(oh_onnx_read(graph, &(oh_file){file.bytes, length}, NULL, NULL, &err),
                          OH_INVALID);
         oh_graph_free(graph);
     }

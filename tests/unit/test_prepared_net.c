@@ -25,7 +25,8 @@ static void check_read_back(void **state) {
     again.graph = oh_graph_new();
     const oh_file file = {(uint8_t *)wire.bytes, wire.length};
     assert_int_equal(oh_netdef_read(again.graph, &file, NULL, false, NULL, NULL, &err), OH_OK);
-    assert_int_equal(oh_registry_bind(&context.registry, again.graph, NULL, &err), OH_OK);
+    assert_int_equal(oh_registry_bind(&context.registry, again.graph, OH_KNOWN_ARGUMENTS, &err),
+                     OH_OK);
     oh_assign_roles(again.graph);
 
     oh_settings settings = source->settings;

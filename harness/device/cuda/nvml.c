@@ -1,6 +1,5 @@
 /* The few calls that we need are declared here, as nvml.h is in a package of its own. */
 #include <dlfcn.h>
-#include <unistd.h>
 
 #include "harness/device/cuda/cuda_device.h"
 
@@ -10,14 +9,23 @@ typedef struct {
     unsigned gpu_instance, compute_instance;
 } nvml_process;
 
+/* nvmlMemory_v2_t. Unlike the first version's, its `used` leaves out what the driver reserves. */
+typedef struct {
+    unsigned version;
+    unsigned long long total, reserved, free, used;
+} nvml_memory;
+
 typedef int process_lister(void *gpu, unsigned *count, nvml_process *processes);
 
-enum { MOST_PROCESSES = 256 };
+enum { MOST_PROCESSES = 256, MEMORY_VERSION = 2 << 24 | sizeof(nvml_memory), P2P_OVER_NVLINK = 2 };
+#define IDLE_BYTES (8 * OH_MIB) /* a card that nobody uses shows a few */
 
 static struct {
     bool tried, ready;
     int (*by_bus_id)(const char *bus_id, void **gpu);
     int (*common_ancestor)(void *first, void *second, int *level);
+    int (*peer_status)(void *first, void *second, int capability, int *status);
+    int (*memory)(void *gpu, nvml_memory *memory);
     process_lister *listers[2];
 } nvml;
 
@@ -36,7 +44,8 @@ static void load(void) {
                  find(library, "nvmlDeviceGetTopologyCommonAncestor", &nvml.common_ancestor) &&
                  find(library, "nvmlDeviceGetComputeRunningProcesses_v3", &nvml.listers[0]) &&
                  find(library, "nvmlDeviceGetGraphicsRunningProcesses_v3", &nvml.listers[1]) &&
-                 initialise() == 0;
+                 find(library, "nvmlDeviceGetP2PStatus", &nvml.peer_status) &&
+                 find(library, "nvmlDeviceGetMemoryInfo_v2", &nvml.memory) && initialise() == 0;
 }
 
 /* By bus, because NVML and CUDA number the GPUs differently. */
@@ -49,30 +58,47 @@ static void *handle_of(int index) {
     return nvml.by_bus_id(bus_id, &gpu) == 0 ? gpu : NULL;
 }
 
-/* Called before our own context exists: in a container our PID may not be the one listed. */
-void oh_nvml_others(int index, int64_t *bytes, int *processes) {
-    void *gpu = handle_of(index);
+/* Those that are listed: none in a container, which sees only its own. */
+static int count_processes(void *gpu) {
     unsigned seen[2 * MOST_PROCESSES];
-    *bytes = gpu ? 0 : -1;
-    *processes = 0;
-    for (int kind = 0; gpu && kind < OH_COUNT(nvml.listers); kind++) {
+    int processes = 0;
+    for (int kind = 0; kind < OH_COUNT(nvml.listers); kind++) {
         nvml_process listed[MOST_PROCESSES];
         unsigned count = MOST_PROCESSES;
         if (nvml.listers[kind](gpu, &count, listed) != 0) continue;
         for (const nvml_process *process = listed; process < listed + count; process++) {
-            bool counts = process->pid != (unsigned)getpid() && process->bytes <= OH_SIZE_LIMIT;
-            for (int i = 0; kind && i < *processes; i++) counts &= seen[i] != process->pid;
-            if (!counts) continue;
-            seen[(*processes)++] = process->pid;
-            *bytes += (int64_t)process->bytes;
+            bool is_new = true;
+            for (int i = 0; i < processes; i++) is_new &= seen[i] != process->pid;
+            if (is_new) seen[processes++] = process->pid;
         }
     }
+    return processes;
+}
+
+/* Called before our own context exists, so all that is in use is another's. The list of processes
+ * would not do: it is empty in a container, and has no sizes in WSL. */
+void oh_nvml_others(int index, int64_t *bytes, int *processes) {
+    void *gpu = handle_of(index);
+    nvml_memory memory = {.version = MEMORY_VERSION};
+    struct cudaDeviceProp properties;
+    *bytes = -1;
+    *processes = 0;
+    if (!gpu || nvml.memory(gpu, &memory) != 0 ||
+        cudaGetDeviceProperties(&properties, index) != cudaSuccess)
+        return;
+    /* Under MIG, NVML speaks of the whole card and CUDA of a slice, which is at most half of it. */
+    if (properties.totalGlobalMem < memory.total / 4 * 3) return;
+    *bytes = memory.used > IDLE_BYTES ? (int64_t)memory.used : 0;
+    *processes = count_processes(gpu);
 }
 
 /* NVML's levels go in tens: one board, one switch, several, host bridge, NUMA node, system. */
 oh_link oh_nvml_link(int first, int second) {
     void *a = handle_of(first), *b = handle_of(second);
     int level;
-    if (!a || !b || nvml.common_ancestor(a, b, &level) != 0) return OH_LINK_UNKNOWN;
-    return (oh_link)oh_min(oh_max(level / 10, OH_LINK_PIX), OH_LINK_SYS);
+    if (!a || !b) return OH_LINK_UNKNOWN;
+    int status;
+    if (nvml.peer_status(a, b, P2P_OVER_NVLINK, &status) == 0 && status == 0) return OH_LINK_NV;
+    if (nvml.common_ancestor(a, b, &level) != 0) return OH_LINK_UNKNOWN;
+    return (oh_link)oh_min(OH_LINK_PIX + oh_max(level / 10 - 1, 0), OH_LINK_SYS);
 }
