@@ -4,6 +4,7 @@ import math
 import shutil
 
 import pytest
+from detectron_zoo import ZOO
 from program import EXTERNAL, MIB, answer, needs_external, ophunt, peak, reference, refusal, write
 from shrinking import BARE, RandomNet, operator, operators, shrink_hard
 
@@ -188,10 +189,9 @@ def test_the_real_cbnet_fits(tmp_path, card, most_extra):
 
 
 @needs_external
-@pytest.mark.parametrize(
-    "net", sorted(EXTERNAL.glob("detectron/zoo/*/net.pb")), ids=lambda p: p.parent.name
-)
-def test_a_zoo_net_fits_half_its_memory(tmp_path, net):
+@pytest.mark.parametrize("name", ZOO)
+def test_a_zoo_net_fits_half_its_memory(tmp_path, name):
+    net = EXTERNAL / "detectron/zoo" / name / "net.pb"
     half = peak("device_bytes", net) // 2
     result = answer("shrink", net, "--memory", half, "-o", tmp_path / "small.pb", status=0)
     assert result["verdict"] == "fits"
