@@ -25,8 +25,7 @@ static oh_status examine_range(oh_answer *a, oh_error *err) {
     oh_boundary b = {OH_OVER_SCALE,
                      a->verdict == OH_OOM ? (int64_t)ceil(high * 100 - 1e-6) - 1 : OH_SCALE_STEPS};
     b.value_only = true;
-    b.hint = (int64_t)(high * 100 *
-                       sqrt((double)a->target->capacity / (double)oh_trace_device_bytes(a->need)));
+    b.hint = oh_guess_boundary(a->need, a->target, OH_OVER_SCALE, llround(high * 100), false);
     OH_TRY(oh_find_boundary(a->source, a->target, &settings, &b, err));
     a->has_range = true;
     a->largest_scale = (double)b.largest / 100;

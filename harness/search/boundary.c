@@ -43,6 +43,21 @@ static double linear_measure(oh_axis axis, double value) {
     return axis == OH_OVER_BATCH ? value : value * value;
 }
 
+int64_t oh_guess_boundary(const oh_trace *run, const oh_target *target, oh_axis axis,
+                          int64_t present, bool spares_tenth) {
+    const oh_gpu_peak *gpu = &run->gpus[run->fullest];
+    const int64_t *kinds = gpu->at_peak.bytes;
+    /* Weights, their state, and as much again for their gradients, do not follow the input. */
+    const int64_t fixed = gpu->context + kinds[OH_KIND_OPTIMIZER] + kinds[OH_KIND_PARAMETER] +
+                          oh_min(kinds[OH_KIND_GRADIENT], kinds[OH_KIND_PARAMETER]);
+    const int64_t room =
+        target->capacity - target->others - (spares_tenth ? target->capacity / 10 : 0);
+    const double share =
+        (double)oh_max(room - fixed, 0) / (double)oh_max(gpu->peak.device - fixed, 1);
+    return oh_max(
+        1, oh_size_from_double((double)present * (axis == OH_OVER_BATCH ? share : sqrt(share))));
+}
+
 /* The bytes that must stay within the limit: a cache gives way, but makes a run tight. */
 static double pressure(const searcher *s, const oh_trial *trial) {
     const bool cache_counts = s->boundary->spares_tenth || s->settings->pool == OH_POOL_NONE;
@@ -148,7 +163,10 @@ static oh_status search(searcher *s) {
     b->at = b->beyond = (oh_trial){0};
     if (range.low > 0) OH_TRY(try_value(s, range.low, &b->at));
     if (range.low < b->most) OH_TRY(try_value(s, range.low + 1, &b->beyond));
-    if (b->checks_below && b->beyond.failure.happened && s->source->gpu_count > 1)
+    /* Under DataParallel, GPU 0 is the fullest and also goes first. */
+    const bool any_may_be_first =
+        s->source->gpu_count > 1 && !oh_settings_runtime(s->settings)->is_eager;
+    if (b->checks_below && b->beyond.failure.happened && any_may_be_first)
         OH_TRY(find_first_failure(s, range.low + 1));
     b->largest = b->at.too_small ? 0 : range.low;
     return OH_OK;

@@ -24,3 +24,6 @@ void oh_settings_move(oh_settings *settings, oh_axis axis, int64_t value);
 /* Set the members before `largest`. */
 oh_status oh_find_boundary(oh_source *source, const oh_target *target, const oh_settings *settings,
                            oh_boundary *boundary, oh_error *err);
+/* A hint, from a run at `present`. */
+int64_t oh_guess_boundary(const oh_trace *run, const oh_target *target, oh_axis axis,
+                          int64_t present, bool spares_tenth);

@@ -189,6 +189,9 @@ oh_status oh_fit_find(oh_fit *fit, oh_source *source, const oh_target *target,
     s.limit = s.settings.limit;
     oh_settings whole = oh_unlimited(&s.settings);
     whole.details = true;
+    /* Details take every GPU, where a trial takes one; the first iteration gives all the notes. */
+    const bool notes_only = source->gpu_count > 1;
+    if (notes_only) whole.iterations = 1;
     oh_trace trace;
     oh_status status = oh_source_run(source, target, &whole, &trace, err);
     oh_notes_merge(&fit->assumptions, &source->assumptions);
@@ -196,7 +199,8 @@ oh_status oh_fit_find(oh_fit *fit, oh_source *source, const oh_target *target,
     oh_notes_merge(&fit->warnings, &trace.warnings);
     oh_notes_merge(&fit->assumptions, &target->assumptions);
     if (status == OH_OK)
-        status = oh_smallest_card(source, target, &s.settings, &trace, &fit->smallest, err);
+        status = oh_smallest_card(source, target, &s.settings, notes_only ? NULL : &trace,
+                                  &fit->smallest, err);
     oh_trace_free(&trace);
     OH_TRY(status);
     OH_TRY(oh_try(source, target, &s.settings, &fit->as_given, err));

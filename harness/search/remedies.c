@@ -49,19 +49,15 @@ static const char *batch_advice(adviser *a, int64_t batch) {
 /* The largest value below the present one that leaves a tenth to spare, or else just fits. */
 static int64_t largest_below(adviser *a, const oh_variant_run *v, const oh_settings *settings,
                              oh_axis axis, int64_t present) {
-    /* Memory is roughly in proportion to the batch, and to the square of the scale. */
-    const double share =
-        (double)v->target->capacity / (double)oh_trace_device_bytes(a->answer->need);
-    const int64_t hint =
-        settings->batch != v->settings.batch
-            ? 0
-            : llround((double)present * (axis == OH_OVER_BATCH ? share : sqrt(share)));
     for (int spares = 1; spares >= (a->answer->verdict == OH_TIGHT); spares--) {
-        oh_boundary b = {.axis = axis,
-                         .most = present - 1,
-                         .spares_tenth = spares,
-                         .value_only = true,
-                         .hint = hint};
+        oh_boundary b = {
+            .axis = axis,
+            .most = present - 1,
+            .spares_tenth = spares,
+            .value_only = true,
+            .hint = settings->batch == v->settings.batch
+                        ? oh_guess_boundary(a->answer->need, v->target, axis, present, spares)
+                        : 0};
         if (oh_find_boundary(v->source, v->target, settings, &b, a->err) != OH_OK) return 0;
         if (b.largest) return b.largest;
     }
