@@ -7,6 +7,9 @@
 /* PyTorch keeps requests of up to this size in segments of their own. */
 #define OH_LARGEST_SMALL OH_MIB
 #define OH_LEAST_BLOCK 512
+/* c10's segments for small and for middling requests, and its pages when they are expandable. */
+#define OH_SMALL_SEGMENT (2 * OH_MIB)
+#define OH_LARGE_SEGMENT (20 * OH_MIB)
 
 typedef enum {
     OH_POOL_NONE, /* one cudaMalloc for each block */

@@ -3,10 +3,6 @@
 
 #include "harness/memory/pool.h"
 
-/* c10's segments for small and for middling requests, and its pages when they are expandable. */
-#define OH_SMALL_SEGMENT (2 * OH_MIB)
-#define OH_LARGE_SEGMENT (20 * OH_MIB)
-
 /* pool_blocks.c */
 /* The first block of a list that is of a later stream, or of this one with at least `bytes`. */
 int oh_blocks_find(const oh_blocks *list, int stream, int64_t bytes);

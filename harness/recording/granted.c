@@ -20,6 +20,13 @@ oh_pool_options oh_recording_pool_options(const oh_recording *recording) {
     };
 }
 
+const char *oh_pool_options_text(oh_arena *arena, const oh_pool_options *options) {
+    if (!options->max_split_bytes) return options->expandable ? "expandable_segments:True" : NULL;
+    return oh_arena_printf(arena, "%smax_split_size_mb:%" PRId64,
+                           options->expandable ? "expandable_segments:True," : "",
+                           options->max_split_bytes / OH_MIB);
+}
+
 /* Only large blocks keep tails, and each is longer than 1 MiB. So in each MiB of addresses at most
  * one of them starts and one of their segments ends, and a table by MiB finds what ends a tail. */
 typedef struct {
