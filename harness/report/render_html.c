@@ -1,4 +1,5 @@
-/* One page that needs no network. page.js draws the charts and the table of operators. */
+/* One page that needs no network. The scripts in page/ draw the charts and the table of operators.
+ */
 #include "harness/report/document.h"
 
 static const char style[] = {

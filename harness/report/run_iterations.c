@@ -45,7 +45,7 @@ static bool is_shown(const oh_trace *trace, oh_kind kind) {
 
 static const char *title_of(const oh_trace *trace, oh_kind kind) {
     if (!trace->recording) return oh_kind_name(kind);
-    return trace->recording->is_snapshot ? "tensors" : oh_report_kind(kind, true);
+    return oh_report_kind(kind, true);
 }
 
 void oh_report_gpus(oh_document *doc, const oh_answer *a) {

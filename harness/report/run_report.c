@@ -1,3 +1,4 @@
+#include "harness/report/page_data.h"
 #include "harness/report/recorded.h"
 
 void oh_render(const oh_document *doc, const json_t *data, oh_output_format format, bool colour,
@@ -40,8 +41,9 @@ static void describe(oh_document *doc, const oh_answer *answer, oh_output_format
 
 void oh_answer_render(const oh_answer *answer, oh_output_format format, bool all, bool colour,
                       oh_text *out) {
-    json_t *data =
-        format == OH_JSON || format == OH_HTML ? oh_answer_json(answer, format == OH_HTML) : NULL;
+    json_t *data = NULL;
+    if (format == OH_JSON) data = oh_answer_json(answer, false);
+    if (format == OH_HTML) data = oh_page_data(answer);
     oh_document doc = {0};
     if (format == OH_JSON)
         oh_render_json(data, out);

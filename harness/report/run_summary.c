@@ -119,6 +119,7 @@ static void add_best_remedies(oh_document *doc, const oh_answer *a) {
             oh_words_quote(&remedy->options, &words);
             oh_document_add(doc, OH_DETAIL, "%s with:%s (%s)",
                             shown++             ? "or"
+                            : a->rest_unknown   ? "gets past it"
                             : wanted == OH_FITS ? "fits here"
                                                 : "just fits here",
                             words.bytes, remedy->advice);

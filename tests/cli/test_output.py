@@ -5,15 +5,13 @@ import json
 import os
 import pty
 import re
-import shutil
-import subprocess
 
 import pytest
+from browser import needs_browser, page_after_scripts
 from program import ROOT, answer, ophunt, unsanitized, write
 from text_nets import chain
 
 NAME = "=1+1</script><img src=x onerror=alert(1)>|*a*\x1b[31m\n"
-needs_browser = pytest.mark.skipif(not shutil.which("chromium"), reason="no chromium")
 
 
 @pytest.fixture
@@ -21,16 +19,6 @@ def hostile(tmp_path):
     escaped = "".join(f"\\{byte:03o}" for byte in NAME.encode())
     text = f'op {{ input: "x" output: "{escaped}" type: "Relu" }}'
     return [write(tmp_path, "net", text), "--input", "x=1000x1000x100", "--memory", "1GiB"]
-
-
-def page_after_scripts(tmp_path, *arguments):
-    page = tmp_path / "page.html"
-    ophunt(*arguments, "--format", "html", "-o", page)
-    assert not re.search(r"(src|href)=\"?http", page.read_text())
-    browser = ["chromium", "--headless", "--no-sandbox", "--disable-gpu", "--dump-dom"]
-    browser += [f"--user-data-dir={tmp_path}/profile", "--disable-background-networking"]
-    done = subprocess.run([*browser, page.as_uri()], capture_output=True, text=True, timeout=120)
-    return re.sub(r"<script.*?</script>", "", done.stdout, flags=re.S)
 
 
 def test_the_json_has_the_documented_fields():
