@@ -5,11 +5,12 @@
 #include "nets/caffe2/caffe2.h"
 #include "nets/detectron/detectron.h"
 #include "nets/onnx/onnx.h"
+#include "nets/recorded/recorded.h"
 
 /* The first that recognises the input gets it. Nearly any file may be a NetDef, so that is last. */
 static const oh_frontend *const frontends[] = {
-    &oh_bundled_frontend,   &oh_program_frontend, &oh_onnx_frontend,
-    &oh_detectron_frontend, &oh_caffe2_frontend,
+    &oh_bundled_frontend, &oh_program_frontend,   &oh_snapshot_frontend, &oh_recording_frontend,
+    &oh_onnx_frontend,    &oh_detectron_frontend, &oh_caffe2_frontend,
 };
 
 void oh_frontends_register(oh_context *context) {

@@ -1,0 +1,12 @@
+/* A recording as a source: as it was, or on another card or with other options of the allocator. */
+#pragma once
+
+#include "harness/recording/recording.h"
+#include "harness/session/frontend.h"
+
+/* Takes over the recording, and leaves it empty. Close `*source` whatever the status. */
+oh_status oh_recorded_open(const oh_opening *opening, oh_recording *recording, oh_source **source,
+                           oh_error *err);
+
+/* PyTorch's memory snapshots, and the recordings that bundles hold. */
+extern const oh_frontend oh_snapshot_frontend, oh_recording_frontend;
