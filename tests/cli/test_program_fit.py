@@ -15,7 +15,7 @@ ATTENTION = """
     with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH):
         for step in range(100):
             tokens = torch.zeros(batch, length, dtype=torch.long, device="cuda")
-            torch.nn.functional.cross_entropy(model(tokens).flatten(0, 1), tokens.flatten()).backward()
+            torch.nn.functional.cross_entropy(model(tokens).mT, tokens).backward()
             optimizer.step()
             optimizer.zero_grad()
 """

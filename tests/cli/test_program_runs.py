@@ -1,4 +1,4 @@
-"""How a program is launched, and which of its runs give the answer. Sizes follow from its tensors."""
+"""How a program is launched, and which runs give the answer. Sizes follow from its tensors."""
 
 import os
 

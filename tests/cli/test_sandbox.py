@@ -159,7 +159,8 @@ def test_another_mount_is_protected_and_its_writes_go_to_disk(machine):
         checkpoint.write_text("real")
         machine.hand_over(Path(folder))
         output = machine.run(
-            f"import os; file = open({str(checkpoint)!r}, 'w'); file.write('garbage'); file.flush()\n"
+            f"import os; file = open({str(checkpoint)!r}, 'w')\n"
+            "file.write('garbage'); file.flush()\n"
             "print('seen:', open(file.name).read(), os.fstatvfs(file.fileno()).f_blocks)"
         )
         assert checkpoint.read_text() == "real"
