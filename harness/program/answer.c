@@ -113,5 +113,7 @@ oh_status oh_program_answer(oh_answer *a, oh_error *err) {
         oh_notes_add(&a->assumptions,
                      "The smallest card is chosen by the memory of this run. Its kernels differ a "
                      "little; --card runs the program on it.");
+    if (target->limited && !target->gpu_count && !program->request.no_remedies)
+        oh_program_find_fewest_gpus(a);
     return OH_OK;
 }

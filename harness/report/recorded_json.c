@@ -91,5 +91,6 @@ void oh_json_add_recorded(json_t *root, const oh_answer *a) {
     put(root, "trend", json_string(oh_trend_name(oh_rising_trace(a)->growth.trend)));
     put(root, "growth", growth_json(a));
     put(root, "loops", loops_json(a->need->findings));
+    if (a->fewest_gpus.sought) put(root, "fewest_gpus", json_integer(a->fewest_gpus.count));
     put(root, "survived_failures", json_integer(a->run.findings->survived_refusals));
 }

@@ -121,6 +121,15 @@ static void add_ending(oh_document *doc, const oh_trace *trace) {
     oh_document_add(doc, OH_DETAIL, "it %s%s", text, describe_unreached(doc, recording));
 }
 
+static void add_fewest_gpus(oh_document *doc, const oh_fewest_gpus *fewest) {
+    if (fewest->count)
+        oh_document_add(doc, OH_DETAIL, "fewest GPUs of this card: %d (--gpus %d), with %s on each",
+                        fewest->count, fewest->count, SIZE(fewest->device_bytes));
+    else
+        oh_document_add(doc, OH_DETAIL, "fewest GPUs of this card: not even %d are enough",
+                        OH_MAX_GPUS);
+}
+
 void oh_report_recorded_details(oh_document *doc, const oh_answer *a) {
     const oh_failure *failure = &a->run.failure;
     const bool really_fails = failure->happened && !failure->extrapolated;
@@ -137,4 +146,5 @@ void oh_report_recorded_details(oh_document *doc, const oh_answer *a) {
         oh_document_add(doc, OH_DETAIL, "%d request%s failed, and it went on", survived,
                         survived > 1 ? "s" : "");
     if (!really_fails) add_ending(doc, &a->run);
+    if (a->fewest_gpus.sought) add_fewest_gpus(doc, &a->fewest_gpus);
 }

@@ -10,6 +10,13 @@ typedef struct {
     int64_t device_bytes; /* that the whole net then needs */
 } oh_remedy;
 
+/* Of the card, for a sharded program, that leave a tenth of each to spare. */
+typedef struct {
+    bool sought;
+    int count; /* 0: no number up to OH_MAX_GPUS is enough */
+    int64_t device_bytes;
+} oh_fewest_gpus;
+
 typedef struct oh_answer {
     oh_source *source;
     const oh_target *target;
@@ -24,6 +31,7 @@ typedef struct oh_answer {
     /* For a program or a recording. */
     int64_t low_device_bytes; /* the need with the smallest of the made-up sizes; 0: none were */
     bool rest_unknown;        /* `need` ends at a failure, or just past it: it is a lower bound */
+    oh_fewest_gpus fewest_gpus;
 
     /* For a range of scales, within a limit. */
     bool has_range;

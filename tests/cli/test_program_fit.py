@@ -81,3 +81,29 @@ def test_nothing_fits_or_there_is_no_batch(tmp_path):
     script = write_program(tmp_path, source)
     assert program_answer(script, "fit", *CARD, arguments=[5 * GIB], status=1)["max_batch"] == 0
     assert "{batch}" in run_program(script, "fit", *CARD, arguments=[GIB], status=2).stderr
+
+
+SHARDED = """
+    import torch
+    from torch.distributed.fsdp import fully_shard
+    torch.distributed.init_process_group("nccl")
+    with torch.device("meta"):
+        model = torch.nn.Sequential(*(torch.nn.Linear(4096, 4096, bias=False) for _ in range(32)))
+    for part in [*model, model]:
+        fully_shard(part)
+    optimizer = torch.optim.Adam(model.to_empty(device="cuda").parameters(), fused=True)
+    for step in range(2):
+        model(torch.ones(8, 4096, device="cuda")).sum().backward()
+        optimizer.step()
+"""
+
+
+def test_a_sharded_program_gets_the_fewest_gpus(tmp_path):
+    script = write_program(tmp_path, SHARDED)
+    options = ("--memory", "3GiB", "--context", 100 * MIB)
+    fewest = program_answer(script, *options, "--gpus", 8, status=0)["fewest_gpus"]
+    # Weights, gradients and two moments are 8 GiB in all.
+    assert 8 / 3 < fewest < 8
+    for gpus, is_enough in ((fewest, True), (fewest - 1, False)):
+        result = program_answer(script, *options, "--gpus", gpus, "--no-remedies")
+        assert (result["verdict"] == "fits") == is_enough
