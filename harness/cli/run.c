@@ -3,7 +3,6 @@
 
 #include "harness/bundle/bundle.h"
 #include "harness/cli/cli.h"
-#include "harness/program/program.h"
 
 static void tell_all(const char *prefix, const oh_notes *notes) {
     for (int i = 0; i < notes->lines.count; i++) oh_cli_tell(prefix, notes->lines.items[i]);
@@ -41,8 +40,7 @@ oh_status oh_setup_open(oh_setup *setup, oh_command *command, const oh_request *
         taken.topics |= OH_ABOUT_COMMAND | OH_ABOUT_OUTPUT;
         oh_cli_warn_of_others(command, taken, source->type->noun);
         const oh_runtime runtime = source->settings.runtime;
-        oh_describe_gpu *describe =
-            source->type->answer == oh_program_answer ? oh_program_describe_gpu : NULL;
+        oh_describe_gpu *describe = source->type->describe_gpu;
         status = describe
                      ? oh_target_describe(&setup->target, request, runtime, describe, &command->err)
                      : oh_target_open(&setup->target, request, runtime, &command->err);

@@ -184,6 +184,7 @@ static const oh_source_type program_type = {
                 "--batch --dim --iters --gpus --accumulate"},
     .run = run,
     .close = close_program,
+    .describe_gpu = oh_program_describe_gpu,
     .answer = oh_program_answer,
     .fit = oh_program_fit,
 };

@@ -19,7 +19,8 @@ typedef struct {
 static oh_status test_too_few(void *context, int64_t gpus, bool *too_few) {
     search *s = context;
     oh_error ignored;
-    oh_launch *launch = oh_launch_start(s->program, s->target, (oh_variation){.gpus = (int)gpus, .details = true});
+    oh_launch *launch =
+        oh_launch_start(s->program, s->target, (oh_variation){.gpus = (int)gpus, .details = true});
     *too_few = oh_launch_finish(launch, &ignored) != OH_OK || launch->verdict != OH_FITS ||
                launch->recording.world_size != gpus;
     if (!*too_few) s->device_bytes = oh_trace_device_bytes(&launch->trace);

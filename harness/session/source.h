@@ -80,6 +80,9 @@ typedef struct {
 
     /* Each doubt is run, and becomes a warning if it would turn the verdict. */
     void (*doubt)(const oh_source *source, oh_doubts *doubts);
+    /* Where its own process opens the GPUs of --gpu, so that ophunt's must not. */
+    oh_describe_gpu *describe_gpu;
+
     /* For remedies, in the user's own terms. */
     void (*suggest)(const oh_source *source, oh_changes *changes);
     const char *(*describe_batch)(const oh_source *source, int64_t batch, oh_arena *arena);

@@ -31,6 +31,6 @@ def test_over_the_batch_is_the_usual_search(scores):
 
 
 def test_a_dimension_that_is_not_there_and_a_missing_limit(scores):
-    assert "did you mean length" in refusal("fit", scores, "--over", "lenght", *CARD)
+    assert "did you mean 'length'" in refusal("fit", scores, "--over", "lenght", *CARD)
     assert "no input has a dimension" in refusal("fit", "small-convnet", "--over", "seq", *CARD)
     assert "--card" in refusal("fit", scores, "--over", "length")

@@ -87,11 +87,9 @@ SHARDED = """
     import torch
     from torch.distributed.fsdp import fully_shard
     torch.distributed.init_process_group("nccl")
-    with torch.device("meta"):
-        model = torch.nn.Sequential(*(torch.nn.Linear(4096, 4096, bias=False) for _ in range(32)))
-    for part in [*model, model]:
-        fully_shard(part)
-    optimizer = torch.optim.Adam(model.to_empty(device="cuda").parameters(), fused=True)
+    layers = (torch.nn.Linear(4096, 4096, bias=False, device="cuda") for _ in range(32))
+    model = fully_shard(torch.nn.Sequential(*map(fully_shard, layers)))
+    optimizer = torch.optim.Adam(model.parameters(), fused=True)
     for step in range(2):
         model(torch.ones(8, 4096, device="cuda")).sum().backward()
         optimizer.step()
