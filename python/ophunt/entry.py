@@ -116,7 +116,7 @@ def _flaw_of(torch: Any) -> str:
 def start() -> None:
     # The profiler would warn that it has no CUPTI, and of host memory that is older than it.
     os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")
-    os.environ.setdefault("KINETO_LOG_LEVEL", "5")
+    os.environ.setdefault("KINETO_LOG_LEVEL", "6")
     if "OPHUNT_SERVE" not in os.environ:
         _process.begin()
     imports.when_imported("torch", _process.meet_torch, on_failure=_process.miss_torch)
