@@ -186,6 +186,7 @@ static const oh_source_type program_type = {
     .close = close_program,
     .describe_gpu = oh_program_describe_gpu,
     .answer = oh_program_answer,
+    .remedy = oh_program_remedy,
     .fit = oh_program_fit,
 };
 

@@ -46,6 +46,8 @@ oh_status oh_program_find_own(const char *name, oh_arena *arena, const char **pa
 oh_status oh_program_answer(oh_answer *answer, oh_error *err);
 /* gpus.c: its part for a sharded program. */
 void oh_program_find_fewest_gpus(oh_answer *answer);
+/* remedies.c: a source type's `remedy`. */
+oh_status oh_program_remedy(oh_answer *answer, oh_error *err);
 /* fit.c: a source type's `fit`. */
 oh_status oh_program_fit(oh_fit *fit, oh_error *err);
 /* The same search for a remedy: the largest batch up to `most` that runs with those changes of

@@ -188,6 +188,9 @@ static json_t *remedies_json(const oh_answer *a) {
         put_int(item, "device_bytes", remedy->device_bytes);
         put_text(item, "verdict", oh_verdict_name(remedy->verdict));
         put_text(item, "advice", remedy->advice);
+        if (!remedy->lines) continue;
+        put_text(item, "lines", remedy->lines);
+        put_int(item, "spare_bytes", oh_remedy_spare_bytes(a, remedy));
     }
     return list;
 }
@@ -226,6 +229,7 @@ json_t *oh_answer_json(const oh_answer *a, bool for_charts) {
                       json_sprintf("%016" PRIx64, a->run.state_digest)));
     if (a->run.recording) oh_json_add_recorded(root, a);
     put(root, "remedies", remedies_json(a));
+    if (a->advice) put_text(root, "advice", a->advice);
     put(root, "iterations", iterations_json(&a->run));
     put(root, "holders", oh_holders_json(&a->need->holders));
     put(root, "ops", rows_json(&a->run, for_charts));

@@ -128,6 +128,7 @@ static void add_best_remedies(oh_document *doc, const oh_answer *a) {
     }
     if (!shown && a->sought_remedies)
         oh_document_add(doc, OH_DETAIL, "no remedy is enough on this card");
+    if (a->advice) oh_document_add(doc, OH_DETAIL, "%s", a->advice);
 }
 
 void oh_report_warnings(oh_document *doc, const oh_notes *warnings) {
@@ -206,6 +207,17 @@ void oh_report_verdict(oh_document *doc, const oh_answer *a) {
     oh_report_warnings(doc, &a->warnings);
 }
 
+static void add_lines_to_paste(oh_document *doc, const oh_answer *a, const oh_remedy *remedy) {
+    if (!remedy->lines || !*remedy->lines || remedy->verdict == OH_OOM) return;
+    oh_text words = {0};
+    oh_words_quote(&remedy->options, &words);
+    oh_document_add(doc, OH_HEADING, "To paste for%s, which leaves %s free", words.bytes,
+                    SIZE(oh_max(0, oh_remedy_spare_bytes(a, remedy))));
+    oh_text_free(&words);
+    for (const char *line = remedy->lines; *line; line = strchr(line, '\n') + 1)
+        oh_document_add(doc, OH_CODE, "%.*s", (int)strcspn(line, "\n"), line);
+}
+
 void oh_report_remedies(oh_document *doc, const oh_answer *a) {
     if (!a->remedies.count) return;
     oh_document_add(doc, OH_HEADING, "Remedies, the least harmful first (each one predicted)");
@@ -221,4 +233,5 @@ void oh_report_remedies(oh_document *doc, const oh_answer *a) {
         oh_document_cell(doc, "%s", remedy->advice);
         oh_text_free(&words);
     }
+    for (int i = 0; i < a->remedies.count; i++) add_lines_to_paste(doc, a, &a->remedies.items[i]);
 }

@@ -6,6 +6,7 @@
 typedef struct {
     oh_words options;   /* to add to the command */
     const char *advice; /* the same in the user's own terms */
+    const char *lines;  /* to paste into a program, each with its newline; or NULL */
     oh_verdict verdict;
     int64_t device_bytes; /* that the whole net then needs */
 } oh_remedy;
@@ -39,6 +40,7 @@ typedef struct oh_answer {
 
     bool sought_remedies;
     OH_VECTOR(oh_remedy) remedies; /* the least harmful first */
+    const char *advice;            /* on what else could help, where they are not enough; or NULL */
     oh_notes assumptions;
     oh_notes warnings; /* what could turn the verdict */
     oh_arena arena;
@@ -47,6 +49,10 @@ typedef struct oh_answer {
 /* The answer must not move. Free it whatever the status. */
 oh_status oh_answer_find(oh_answer *answer, oh_source *source, const oh_target *target,
                          oh_error *err);
+static inline int64_t oh_remedy_spare_bytes(const oh_answer *answer, const oh_remedy *remedy) {
+    return answer->target->capacity - answer->target->others - remedy->device_bytes;
+}
+
 void oh_answer_free(oh_answer *answer);
 /* remedies.c. Each is a prediction of the command with its options added. */
 oh_status oh_answer_add_remedies(oh_answer *answer, oh_error *err);

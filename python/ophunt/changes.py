@@ -16,6 +16,7 @@ from ophunt.recording import Recording, add_once
 from ophunt.settings import Settings
 
 _BFLOAT16_FROM = 8  # compute capability
+_MOST_ACCUMULATED = 4  # passes that are run for an update: from the second on they are alike
 _ALLOCATOR_VARIABLES = ("PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF")
 _WHY_NOT = {
     "autocast": "the program called no module on the GPU",
@@ -186,13 +187,16 @@ class Changes:
 
     # Accumulation
 
-    def holds_back(self, optimizer: Any) -> bool:
-        """Whether this call of its step() is left out."""
+    def holds_back(self, optimizer: Any, batches: int) -> bool:
+        """Whether this call of its step() is left out. `batches`: its DataLoader's, or 0."""
         if "accumulate" not in self._left_to_us:
             return False
         self._done("accumulate")
-        self._waiting[optimizer] = (self._waiting.get(optimizer, 0) + 1) % self._accumulation
-        return bool(self._waiting[optimizer])
+        passes = min(self._accumulation, _MOST_ACCUMULATED)
+        # A program that may be short makes its state at once, so that two steps show the peak.
+        is_first = optimizer not in self._waiting and batches < 3 * passes
+        self._waiting[optimizer] = (self._waiting.get(optimizer, 0) + 1) % passes
+        return bool(self._waiting[optimizer]) and not is_first
 
     def _zero_grad(self, zero: Any, owner: Any, *args: Any, **kwargs: Any) -> None:
         is_module = isinstance(owner, torch.nn.Module)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import gc
 import os
 import re
 import sys
@@ -90,6 +91,7 @@ class _Process:
             self.session.finish(getattr(sys, "last_value", None), 0)
             if not self.needs_tidying:
                 ending.leave(self.status)
+            gc.unfreeze()  # what the server froze
 
         threading.excepthook = on_thread_error
         os._exit = exit_at_once

@@ -70,6 +70,7 @@ class Journal:
         private.before_cache_is_emptied(lambda: self._note(Note(meter.clock(), emptied_cache=True)))
         private.on_failed_request(self._note_failure)
         private.before_programs_profiler(self._give_up_profiler)
+        private.before_tensors_are_swapped(self.rest)
         self.profile()
 
     def _note(self, note: Note) -> None:

@@ -142,7 +142,7 @@ class Loaders:
         self.shortener: Shortener | None = None
         self.framework_trains: Callable[[], bool] = lambda: False
         self._facts = facts
-        self._latest_batch_size = 0
+        self._latest_batch_size = self.latest_length = 0
         self._trained = False
         self.plain_iterator = DataLoader.__iter__
         private.replace(DataLoader, "__iter__", self._iterate)
@@ -157,7 +157,7 @@ class Loaders:
     def _next(self, next_batch: Any, iterator: Any) -> Any:
         state = getattr(iterator, _PASS, None)
         if isinstance(state, DataLoader):
-            self._latest_batch_size = batch_size_of(state)
+            self._latest_batch_size, self.latest_length = batch_size_of(state), _length(state) or 0
             self._facts.batch = self._facts.batch or self._latest_batch_size
             if self.shortener:
                 state = Pass(self, self.shortener, state)

@@ -159,6 +159,11 @@ def silence_profiler() -> None:
     torch.autograd._enable_record_function(False)
 
 
+def before_tensors_are_swapped(action: Callable[[], None]) -> None:
+    """That refuses a tensor to which the profiler holds a weak reference, as to each operand."""
+    _call_first(_C, ["_swap_tensor_impl"], action)
+
+
 def before_programs_profiler(action: Callable[[], None]) -> None:
     names = ["_prepare_profiler", "_enable_profiler"]
     _call_first(torch.autograd.profiler, names, action)

@@ -85,7 +85,9 @@ class Session:
     def _update(self, run: Any, optimizer: Any, *args: Any, **kwargs: Any) -> Any:
         if torch.compiler.is_compiling() or not self._pace:
             return run(optimizer, *args, **kwargs)
-        if not self._pace.updating and self._changes.holds_back(optimizer):
+        if not self._pace.updating and self._changes.holds_back(
+            optimizer, self._loaders.latest_length
+        ):
             return None
         return dynamo.shielded(self._pace.update, run, optimizer, *args, **kwargs)
 

@@ -130,6 +130,10 @@ def test_a_block_that_another_stream_uses_is_freed_later(record):
     assert 9 in run.message.events.actions  # DROP
 
 
+def test_tensors_can_be_swapped_as_fsdp_does(record):
+    assert record("x = batch()\ntorch.utils.swap_tensors(x, x + 1)\n").ending == "FINISHED"
+
+
 def test_nothing_private_is_recorded(record):
     run = record("""
         x = batch()
@@ -513,6 +517,22 @@ def test_a_cache_grows_to_its_limit_and_most_of_its_steps_are_leapt_over(record,
 def test_changes_that_find_nothing_to_change_say_so(record):
     run = record("x = batch()\n", WITH="checkpoint fused-optimizer", BATCH=3)
     assert not run.facts.changes and run.warnings.count("changed nothing") == 3
+
+
+def test_accumulation_shows_its_peak_in_a_program_of_two_steps(record):
+    run = record(
+        """
+        model = mlp()
+        optimizer = adam(model)
+        for step in range(2):
+            optimizer.zero_grad()
+            print(model[0].weight.grad is not None, bool(optimizer.state))
+            model(batch()).sum().backward()
+            optimizer.step()
+        """,
+        WITH="accumulate=16",
+    )
+    assert run.output == "False False\nTrue True\n"
 
 
 def test_batch_sets_the_loaders(record):
