@@ -19,7 +19,6 @@ COUNTERS = ["allocated_bytes", "reserved_bytes", "least_bytes"]
 def run(folder: Path, options: list[str], command: list[str]) -> tuple[Any, list[str]]:
     """The answer, and the lines that the program printed."""
     words = [*options, "--format", "json", "--no-remedies", "--", sys.executable, *command]
-    print("ophunt", *words, file=sys.stderr)
     done = subprocess.run(
         [ROOT / "build/ophunt", *words], cwd=folder, capture_output=True, text=True
     )
@@ -30,15 +29,14 @@ def run(folder: Path, options: list[str], command: list[str]) -> tuple[Any, list
 
 def measured() -> str:
     truths = rows_of(HERE / "measured.tsv")
+    _, printed = run(HERE, ["--card", "h200", "--iters", "all"], ["measure_torch.py"])
+    ours = csv.DictReader((line for line in printed if "\t" in line), delimiter="\t")
     rows, errors = [], []
-    for model in dict.fromkeys(truth["model"] for truth in truths):
-        _, printed = run(HERE, ["--card", "h200", "--iters", "all"], ["measure_torch.py", model])
-        ours = csv.DictReader((line for line in printed if "\t" in line), delimiter="\t")
-        for our, truth in zip(ours, (t for t in truths if t["model"] == model), strict=True):
-            errors.append([int(our[counter]) / int(truth[counter]) - 1 for counter in COUNTERS])
-            if any(errors[-1]):
-                misses = (f"{miss:+.2%}" for miss in errors[-1])
-                rows.append([model, truth["input"], truth["mode"], *misses])
+    for our, truth in zip(ours, truths, strict=True):
+        errors.append([int(our[counter]) / int(truth[counter]) - 1 for counter in COUNTERS])
+        if any(errors[-1]):
+            misses = (f"{miss:+.2%}" for miss in errors[-1])
+            rows.append([truth["model"], truth["input"], truth["mode"], *misses])
     means = (f"**{mean(abs(miss) for miss in column):.2%}**" for column in zip(*errors))
     exact = f"The other {len(errors) - len(rows)} rows are exact to the byte in all three."
     rows.append([f"**mean of all {len(errors)}, without signs**", "", "", *means])
@@ -52,16 +50,19 @@ def card_of(row: dict[str, str]) -> str:
 def published_row(row: dict[str, str], launcher: list[str], options: list[str]) -> list[str]:
     options = ["--card", card_of(row), *options]
     command = [*launcher, *row["program"].split()]
-    answer, _ = run(PROGRAMS, options, command)
+    answer, printed = run(PROGRAMS, options, command)
     name = row["id"] + " by torchrun" * bool(launcher)
     cells = [name, row["grade"], row["model"], row["gpus"], card_of(row), row["outcome"]]
     if row["outcome"] == "oom":
         return [*cells, answer["verdict"], "", "", "", ""]
-    _, printed = run(PROGRAMS, [*options, "--iters", "all"], command)
+    if answer["program"]["ended"] != "finished":
+        _, printed = run(PROGRAMS, [*options, "--iters", "all"], command)
     own = json.loads(next(line for line in printed if row["counter"] in line))[row["counter"]]
     counter, truth = row["counter"].removeprefix("max_memory_"), int(row["bytes"])
     misses = (f"{ours / truth - 1:+.2%}" for ours in (own, answer["peak"][f"{counter}_bytes"]))
-    return [*cells, answer["verdict"], counter, f"{truth / MIB:,.0f}", *misses]
+    cells += [answer["verdict"], counter, f"{truth / MIB:,.0f}", *misses]
+    print(*cells, file=sys.stderr)
+    return cells
 
 
 def published() -> str:
