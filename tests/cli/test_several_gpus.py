@@ -113,3 +113,19 @@ def test_data_parallel_keeps_the_optimizer_on_the_first_device(tmp_path):
     first, second = printed_json(done)["peaks"]
     weights = 64 * MIB
     assert first >= 4 * weights and weights <= second < 2 * weights
+
+
+def test_a_device_map_spreads_one_process_over_the_devices(tmp_path):
+    source = """
+        import json, os, transformers
+        sizes = {"hidden_size": 512, "intermediate_size": 512, "num_hidden_layers": 8}
+        config = transformers.LlamaConfig(vocab_size=100, **sizes)
+        transformers.LlamaForCausalLM(config).save_pretrained("model")
+        model = transformers.AutoModelForCausalLM.from_pretrained("model", device_map="auto")
+        print(json.dumps({"is_a_rank": "RANK" in os.environ}))
+    """
+    done = run_program(write_program(tmp_path, source), "--gpus", 2, "--format", "json", *WHOLE)
+    assert printed_json(done) == {"is_a_rank": False}
+    held = [gpu["allocated_bytes"] for gpu in json.loads(done.stdout)["gpus"]]
+    weights = 8 * 7 * 512 * 512 * 4
+    assert len(held) == 2 and all(weights / 4 < each < weights for each in held)
