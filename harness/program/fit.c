@@ -10,6 +10,7 @@
 enum {
     FIRST_BATCH = 2, /* batch normalisation refuses 1 */
     FIRST_DIM = 64,
+    MOST_FALSE_STARTS = 4,
 };
 
 typedef struct {
@@ -25,7 +26,8 @@ typedef struct {
     int64_t step;
     oh_boundary *boundary;
 
-    int64_t low, high; /* the first runs, or is 0; the second does not, or is beyond `most` */
+    int64_t low, high; /* the first runs or is too small; the second fails or is beyond `most` */
+    bool any_ran;      /* if only out of memory */
     OH_VECTOR(success) successes; /* rising */
     oh_guess guess;               /* from the last of them, once there are two */
     int64_t stride;               /* from an end of the range, while guesses lie beyond it */
@@ -77,12 +79,20 @@ static oh_status finish(const search *s, oh_launch *launch, oh_error *err) {
     return oh_fail(err, OH_INVALID, "the program ran no step; it may have too little data");
 }
 
+/* Until a value has run, one that breaks the program may be too small, as an image can be. */
+static bool may_be_too_small(const search *s, const oh_launch *launch) {
+    return !s->successes.count && launch->recording.ended == OH_ENDED_ERROR;
+}
+
 /* Takes the launch. A value at which the program breaks is a bound too, if any other has run. */
 static oh_status conclude(search *s, int64_t at, oh_launch *launch, oh_error *err) {
     oh_boundary *b = s->boundary;
     const oh_status status = finish(s, launch, err);
     if (status != OH_OK) oh_error_prefix(err, "with %s %" PRId64, s->name, at * s->step);
-    if (status != OH_OK && !b->trials) return status;
+    const bool too_small = status != OH_OK && may_be_too_small(s, launch);
+    const bool is_hopeless = !too_small || b->trials + 1 >= MOST_FALSE_STARTS;
+    if (status != OH_OK && !s->any_ran && is_hopeless) return status;
+    s->any_ran |= status == OH_OK;
     const oh_trial trial = status == OH_OK ? oh_launch_trial(launch) : (oh_trial){0};
     b->trials++;
     tell(s, at, &trial);
@@ -92,12 +102,16 @@ static oh_status conclude(search *s, int64_t at, oh_launch *launch, oh_error *er
         *OH_PUSH(s->successes) = (success){at, launch};
         return OH_OK;
     }
+    oh_launch_free(launch);
+    if (too_small) {
+        s->low = at;
+        return OH_OK;
+    }
     s->high = at;
     b->beyond = trial;
     if (s->fit)
         s->fit->refusal =
             status == OH_OK ? NULL : oh_arena_string(&s->program->source.arena, err->text);
-    oh_launch_free(launch);
     return OH_OK;
 }
 
@@ -174,12 +188,12 @@ static oh_status run_search(search *s, oh_error *err) {
     s->high = b->most / s->step + 1;
     s->stride = 1;
     if (s->high > 1) OH_TRY(try_pair(s, first_pair(s), err));
-    if (has_levelled_off(s) && !oh_command_has_dim(s->program, s->name))
+    while (s->high - s->low > 1 && !has_levelled_off(s)) OH_TRY(try_pair(s, next_pair(s), err));
+    if (has_levelled_off(s) && b->trials == 2 && !oh_command_has_dim(s->program, s->name))
         return oh_fail(err, OH_INVALID,
                        "no DataLoader sets the program's batch; write {batch} in the command where "
                        "that number goes");
-    while (s->high - s->low > 1 && !has_levelled_off(s)) OH_TRY(try_pair(s, next_pair(s), err));
-    b->largest = s->low * s->step;
+    b->largest = s->successes.count ? s->low * s->step : 0;
     return OH_OK;
 }
 

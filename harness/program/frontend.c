@@ -62,7 +62,8 @@ static bool recognises(const oh_opening *opening) {
     const char *name = opening->name;
     struct stat about;
     if (opening->context->files->sealed) return false;
-    if (oh_ends_with(name, ".py") || oh_ends_with(name, ".sh")) return true;
+    if (oh_ends_with(name, ".py") || oh_ends_with(name, ".sh") || oh_ends_with(name, ".ipynb"))
+        return true;
     if (starts_like(opening->file, "\177ELF") || starts_like(opening->file, "#!"))
         return follows_dashes(opening->request) || is_interpreter(name);
     if (opening->exists) return false;
@@ -96,6 +97,10 @@ static const char *starter_of(const oh_opening *opening) {
 static oh_status open_command(const oh_opening *opening, oh_source **source, oh_error *err) {
     const oh_request *request = opening->request;
     const char *name = opening->name, *starter = starter_of(opening);
+    if (oh_ends_with(name, ".ipynb"))
+        return oh_fail(err, OH_INVALID,
+                       "%s is a notebook; make a script of it with `jupyter nbconvert --to script`",
+                       name);
     if (!starter && !opening->exists && !is_on_path(name)) return refuse_missing(name, err);
     if (!starter && !follows_dashes(request))
         return oh_fail(err, OH_INVALID,
@@ -153,6 +158,10 @@ static oh_status check_request(oh_program *program, oh_purpose purpose, oh_error
     if (request->cpu)
         return oh_fail(err, OH_INVALID,
                        "--cpu is for nets; leave it out, and the program runs on the virtual GPU");
+    if (request->gpu && request->gpus > 0)
+        return oh_fail(err, OH_INVALID,
+                       "--gpus is for the virtual GPU; name real ones as --gpu 0,1, and start the "
+                       "program as you usually do");
     for (int i = 0; i < request->changes.count; i++)
         OH_TRY(check_change(request->changes.items[i], &program->source.arena, err));
     OH_TRY(check_interpreter(&program->command, err));

@@ -18,6 +18,7 @@ typedef struct {
     oh_launch *launch;
     oh_launch_ending ending;
     int gpu_processes; /* that left a recording */
+    bool one_crashed;  /* before it used the GPU */
     bool one_died;     /* after it had used the GPU, without leaving one */
     const char *python_without_torch;
 } findings;
@@ -37,7 +38,8 @@ static int importance(const oh_recording *recording) {
     if (!recording->message) return 0;
     if (ending == ENDING(OUT_OF_MEMORY)) return 7;
     if (ending == ENDING(UNSUPPORTED)) return 6;
-    if (recording->device_count) return ending == ENDING(CRASHED) ? 5 : 4;
+    if (recording->device_count)
+        return ending == ENDING(CRASHED) || ending == ENDING(TIME_LIMIT) ? 5 : 4;
     if (ending == ENDING(CPU_ONLY_TORCH) || ending == ENDING(OLD_TORCH)) return 3;
     return ending == ENDING(CRASHED) ? 2 : 1;
 }
@@ -56,6 +58,7 @@ static oh_status consider_recording(findings *f, const char *path, oh_error *err
     if (status == OH_OK) status = oh_recording_read(&file, &other, err);
     oh_file_close(&file);
     f->gpu_processes += other.device_count > 0;
+    f->one_crashed |= !other.device_count && outcome_of(&other)->ending == ENDING(CRASHED);
     const int lead = importance(&other) - importance(best);
     if (status == OH_OK && (lead > 0 || (!lead && most_reserved(&other) > most_reserved(best)))) {
         const oh_recording beaten = *best;
@@ -119,7 +122,7 @@ static void add_suspects(oh_text *text, const oh_launch *launch) {
                     "MaxRetryError OfflineModeIsEnabled LocalEntryNotFoundError "
                     "EndpointConnectionError DistNetworkError",
                     exception))
-        oh_text_puts(text, " It had no network: download what it needs first, or add --network.");
+        oh_text_puts(text, " It had no network: download what it needs first, and turn off its uploads. --network allows both.");
     if (oh_equal(exception, "EOFError"))
         oh_text_puts(text, " Its standard input is empty: give it what it asks for another way.");
     if (oh_equal(exception, "ModuleNotFoundError"))
@@ -264,9 +267,13 @@ static void add_warnings(const findings *f) {
                      "%d processes used the GPU. The figures are of the one that needs most, and "
                      "are too low if they share a card at the same time.",
                      f->gpu_processes);
-    if (f->ending.command.wait_status && f->launch->recording.ended != OH_ENDED_OOM)
-        oh_notes_add(warnings, "The command failed after ophunt had cut its PyTorch process short, "
-                               "so what it does after that is not counted.");
+    const bool part_failed = f->ending.command.wait_status || f->one_crashed;
+    if (part_failed && f->launch->recording.ended != OH_ENDED_OOM)
+        oh_notes_add(warnings, "Another part of the command failed, perhaps as ophunt had cut this "
+                               "one short. What that part needs is not counted.");
+    if (f->launch->recording.out_of_time)
+        oh_notes_add(warnings, "The run was stopped at the time limit, and what follows may need "
+                               "more; raise --timeout.");
     if (f->launch->program->scratch->in_memory)
         oh_notes_add(&f->launch->recording.assumptions,
                      "What the program wrote was kept in the host's memory, as TMPDIR names no "

@@ -7,7 +7,7 @@ import functools
 import itertools
 from typing import Any
 
-from ophunt import distributed, hub_kernels
+from ophunt import distributed, hub_kernels, uploads
 from ophunt.recording import Ending, MadeUp, Recording
 from ophunt.settings import Settings
 
@@ -35,6 +35,7 @@ def install(settings: Settings) -> None:
 
     distributed.install()
     hub_kernels.install()
+    uploads.install()
     values.install(settings.upper_sizes)
     host.install()
 
@@ -55,7 +56,7 @@ def describe(recording: Recording) -> None:
         MadeUp(recording.file(file or ""), line or 0, what == "size", times)
         for file, line, what, times in values.made_up()
     ]
-    recording.assumptions += _notes(_ASSUMPTION)
+    recording.assumptions += _notes(_ASSUMPTION) + uploads.assumptions
     recording.warnings += _notes(_WARNING) + hub_kernels.warnings
     ranks = distributed.ranks()
     recording.world_size = ranks if ranks > 1 else 0

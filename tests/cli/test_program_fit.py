@@ -64,11 +64,11 @@ def test_a_loaders_batch(tmp_path, samples, drop_last, largest, warning):
     assert [warning in text for text in fit["warnings"]] == ([True] if warning else [])
 
 
-def test_steps_and_a_size_that_the_program_refuses(tmp_path):
+def test_steps_and_sizes_that_the_program_refuses(tmp_path):
     source = """
         import sys, torch
         side = int(sys.argv[1])
-        assert side % 16 == 0 and side <= 144, "no such side"
+        assert side % 16 == 0 and 75 <= side <= 144, "no such side"
         torch.empty(side, side, 2**17, dtype=torch.uint8, device="cuda")
     """
     options = ("fit", "--over", "side", "--step", 16, *CARD)

@@ -29,6 +29,8 @@ def last_message(done):
         (["fit", "train.py"], "--card"),
         (["train.py", "--with", "autocats"], "did you mean"),
         (["train.py", "--with", "checkpoint=0"], "checkpoint=N"),
+        (["train.ipynb"], "nbconvert"),
+        (["train.py", "--gpu", 0, "--gpus", 2], "--gpu 0,1"),
         (["train.py", "--cpu"], "--cpu is for nets"),
     ],
 )

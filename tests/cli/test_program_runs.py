@@ -109,3 +109,14 @@ def test_a_real_gpu_is_measured_and_can_stand_in_for_a_smaller_card(tmp_path, mo
     assert own["peak"]["device_bytes"] == 5 * GIB + 300 * MIB
     options = ("--gpu", 0, "--memory", "4GiB", "--no-remedies")
     assert program_answer(script, *options, arguments=[5], status=1)["verdict"] == "oom"
+
+
+def test_a_model_that_is_pushed_to_the_hub_still_gets_an_answer(tmp_path):
+    source = """
+        from transformers import GPT2Config, GPT2LMHeadModel, Trainer, TrainingArguments
+        model = GPT2LMHeadModel(GPT2Config(n_layer=1, n_embd=16, n_head=1, vocab_size=9))
+        Trainer(model, TrainingArguments("out", push_to_hub=True)).push_to_hub()
+        model.push_to_hub("me/model")
+    """
+    result = program_answer(write_program(tmp_path, source), status=0)
+    assert "Uploads to the Hugging Face Hub were left out." in result["assumptions"]
