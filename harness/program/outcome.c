@@ -32,6 +32,11 @@ static const char *string_of(const oh_recording *recording, uint32_t index) {
     return index < recording->message->n_strings ? recording->message->strings[index] : "";
 }
 
+/* An optimizer's state appears in the first step, and meets the activations in the second. */
+static bool was_stopped_too_soon(const oh_recording *recording) {
+    return outcome_of(recording)->ending == ENDING(TIME_LIMIT) && outcome_of(recording)->steps < 2;
+}
+
 /* Of several processes, the one that says most stands for the program. */
 static int importance(const oh_recording *recording) {
     const Ophunt__Outcome__Ending ending = outcome_of(recording)->ending;
@@ -39,7 +44,7 @@ static int importance(const oh_recording *recording) {
     if (ending == ENDING(OUT_OF_MEMORY)) return 7;
     if (ending == ENDING(UNSUPPORTED)) return 6;
     if (recording->device_count)
-        return ending == ENDING(CRASHED) || ending == ENDING(TIME_LIMIT) ? 5 : 4;
+        return ending == ENDING(CRASHED) || was_stopped_too_soon(recording) ? 5 : 4;
     if (ending == ENDING(CPU_ONLY_TORCH) || ending == ENDING(OLD_TORCH)) return 3;
     return ending == ENDING(CRASHED) ? 2 : 1;
 }
@@ -122,7 +127,8 @@ static void add_suspects(oh_text *text, const oh_launch *launch) {
                     "MaxRetryError OfflineModeIsEnabled LocalEntryNotFoundError "
                     "EndpointConnectionError DistNetworkError",
                     exception))
-        oh_text_puts(text, " It had no network: download what it needs first, and turn off its uploads. --network allows both.");
+        oh_text_puts(text, " It had no network: download what it needs first, and turn off its "
+                           "uploads. --network allows both.");
     if (oh_equal(exception, "EOFError"))
         oh_text_puts(text, " Its standard input is empty: give it what it asks for another way.");
     if (oh_equal(exception, "ModuleNotFoundError"))
@@ -252,9 +258,7 @@ static oh_status check_result(const findings *f, oh_error *err) {
     if (f->one_died) return explain_death(f, err);
     if (!recording->device_count || !recording->allocations.count)
         return explain_no_gpu_use(f, err);
-    /* An optimizer's state appears in the first step, and meets the activations in the second. */
-    if (outcome->ending == ENDING(TIME_LIMIT) && outcome->steps < 2)
-        return explain_time_limit(f, err);
+    if (was_stopped_too_soon(recording)) return explain_time_limit(f, err);
     if (f->ending.command.wait_status && outcome->ending == ENDING(FINISHED))
         return explain_status(f, err);
     return OH_OK;

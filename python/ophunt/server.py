@@ -109,7 +109,8 @@ def serve(source: bytes | str | None) -> tuple[Preloader, bool]:
     request = _Server(channel, preloader).next_run()
     _take_on(request)
     words = request["argv"]
-    if words[: len(interpreter)] != interpreter or not preloader.adapt():
+    # The first word differs where a shim, as pyenv's, starts the interpreter.
+    if words[1 : len(interpreter)] != interpreter[1:] or not preloader.adapt():
         for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them, and exec keeps that
             signal.signal(number, signal.SIG_DFL)
         os.execvp(words[0], words)

@@ -1,6 +1,8 @@
 """How a program is launched, and which runs give the answer. Sizes follow from its tensors."""
 
 import os
+import select
+import socket
 
 import pytest
 from program import BUILD, GIB, MIB, answer, write
@@ -111,12 +113,15 @@ def test_a_real_gpu_is_measured_and_can_stand_in_for_a_smaller_card(tmp_path, mo
     assert program_answer(script, *options, arguments=[5], status=1)["verdict"] == "oom"
 
 
-def test_a_model_that_is_pushed_to_the_hub_still_gets_an_answer(tmp_path):
+def test_a_model_that_is_pushed_to_the_hub_still_gets_an_answer(tmp_path, monkeypatch):
     source = """
         from transformers import GPT2Config, GPT2LMHeadModel, Trainer, TrainingArguments
         model = GPT2LMHeadModel(GPT2Config(n_layer=1, n_embd=16, n_head=1, vocab_size=9))
         Trainer(model, TrainingArguments("out", push_to_hub=True)).push_to_hub()
         model.push_to_hub("me/model")
     """
-    result = program_answer(write_program(tmp_path, source), status=0)
+    with socket.create_server(("127.0.0.1", 0)) as hub:
+        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{hub.getsockname()[1]}")
+        result = program_answer(write_program(tmp_path, source), status=0)
+        assert select.select([hub], [], [], 0)[0] == []
     assert "Uploads to the Hugging Face Hub were left out." in result["assumptions"]

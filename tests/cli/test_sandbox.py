@@ -46,7 +46,9 @@ class Machine:
         self.work, self.temporary = top / "work", top / "tmp"
         self.environment = {**os.environ, "TMPDIR": str(self.temporary), "OPHUNT_SANDBOX": way}
         # The leak checker needs ptrace. Its findings must not look like ophunt's own status.
-        self.environment["ASAN_OPTIONS"] = f"exitcode=99:detect_leaks={int(PTRACE not in forbidden)}"
+        self.environment["ASAN_OPTIONS"] = (
+            f"exitcode=99:detect_leaks={int(PTRACE not in forbidden)}"
+        )
         for folder in (self.work, self.temporary):
             folder.mkdir()
             self.hand_over(folder)
