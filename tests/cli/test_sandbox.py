@@ -43,6 +43,7 @@ class Machine:
 
     def __init__(self, top, program, user=None, forbidden=(), way=""):
         self.top, self.program, self.user, self.forbidden = top, program, user, forbidden
+        self.mounts = ""  # commands that change them for ophunt alone
         self.work, self.temporary = top / "work", top / "tmp"
         self.environment = {**os.environ, "TMPDIR": str(self.temporary), "OPHUNT_SANDBOX": way}
         # The leak checker needs ptrace. Its findings must not look like ophunt's own status.
@@ -72,7 +73,18 @@ class Machine:
         )
 
     def start(self, source, *options):
-        return self.popen([self.program, *options, "--", sys.executable, "-uc", source])
+        command = [self.program, *options, "--", sys.executable, "-uc", source]
+        if self.mounts:
+            command = [
+                "unshare",
+                "--mount",
+                "sh",
+                "-ec",
+                f'{self.mounts}; exec "$@"',
+                "-",
+                *command,
+            ]
+        return self.popen(command)
 
     def run(self, source, *options):
         """What the program printed. It never uses the GPU, so the status is that of bad input."""
@@ -312,3 +324,39 @@ def test_compiler_caches_are_private_even_when_writes_are_allowed(top, public_pr
     source = f"import os\nfor name in {names}: print('seen:', os.environ[name])"
     places = seen(machine.run(source, "--allow-writes"))
     assert [place.startswith(f"seen: {machine.temporary}/") for place in places] == [True] * 3
+
+
+# Each is the null device under another name.
+OWN_DEVICES = """mount -t tmpfs devices /dev; mkdir /dev/nvidia-caps
+for name in null nvidia0 nvidia-uvm nvidia-caps/cap1 ttyUSB0; do mknod /dev/$name c 1 3; done"""
+OPENS_DEVICES = """
+import contextlib
+for name in ("nvidia0", "nvidia-uvm", "nvidia-caps/cap1", "ttyUSB0"):
+    with contextlib.suppress(PermissionError):
+        open("/dev/" + name, "wb")
+        print("seen:", name)
+"""
+
+
+@pytest.mark.skipif(not ROOT_USER, reason="needs root")
+@pytest.mark.parametrize("way", ["overlay", "namespaces", "landlock"])
+def test_the_gpus_devices_open_only_with_gpu_and_others_never(top, public_program, way):
+    machine = Machine(top, public_program, way=way)
+    machine.mounts = OWN_DEVICES
+    machine.environment["LD_LIBRARY_PATH"] = str(BUILD / "vgpu")  # as the machine's driver
+    assert seen(machine.run(OPENS_DEVICES)) == []
+    opened = seen(machine.run(OPENS_DEVICES, "--gpu", "0"))
+    assert opened == ["seen: nvidia0", "seen: nvidia-uvm", "seen: nvidia-caps/cap1"]
+
+
+@pytest.mark.skipif(not ROOT_USER, reason="needs root")
+def test_a_program_is_stopped_before_it_fills_the_disk(top, public_program):
+    machine = Machine(top, public_program)
+    machine.environment["HOME"] = "/tmp"
+    machine.mounts = (
+        "mount --bind -o ro /tmp /tmp; mount --bind -o ro /var/tmp /var/tmp; "
+        'mount -t tmpfs -o size=20m small "$TMPDIR"'
+    )
+    source = "import os, time; os.chdir(os.environ['TMPDIR'])\n"
+    source += "open('big', 'wb').write(bytes(19 * 2**20)); time.sleep(100)"
+    assert "would have filled the disk" in machine.run(source)
