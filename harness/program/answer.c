@@ -6,6 +6,7 @@
 #include "harness/program/launch.h"
 
 enum { MAXWELL = 50, TURING = 75, AMPERE = 80 }; /* compute capabilities */
+enum { UNCUT_SECONDS = 30 };
 
 static bool has_made_up_size(const oh_recording *recording) {
     for (int i = 0; i < recording->made_up.count; i++)
@@ -68,7 +69,7 @@ static void find_whole_need(oh_answer *a, oh_launch *unlimited) {
     }
     a->predicted = oh_launch_take_trace(unlimited);
     a->need = &a->predicted;
-    a->rest_unknown = a->predicted.failure.happened;
+    a->rest_unknown = a->predicted.failure.happened || unlimited->recording.out_of_time;
     const oh_failure *failure = &a->run.failure;
     const int64_t workspaces = a->need->gpus[a->need->fullest].at_peak.bytes[OH_KIND_WORKSPACE];
     a->fragments = !a->rest_unknown && failure->asker.bytes &&
@@ -85,13 +86,37 @@ static void find_lower_end(oh_answer *a, oh_launch *lower) {
     oh_launch_free(lower);
 }
 
+static bool broke_after_cuts(const oh_launch *launch) {
+    return launch->verdict != OH_OOM && launch->recording.ended == OH_ENDED_SETTLED &&
+           *launch->recording.message->outcome->exception;
+}
+
+/* Either the cuts broke the program, or it is broken. A run without them tells, if it is short;
+ * else the first run stands, with the recorder's warning. */
+static oh_status run_on_card(oh_program *program, const oh_target *target, oh_launch **result,
+                             oh_error *err) {
+    *result = oh_launch_start(program, target, (oh_variation){.details = true, .shown = true});
+    OH_TRY(oh_launch_finish(*result, err));
+    if (!broke_after_cuts(*result)) return OH_OK;
+    oh_console_tell(&program->console, "",
+                    "running it again uncut, to see whether the cuts broke it");
+    oh_launch *uncut = oh_launch_start(
+        program, target, (oh_variation){.details = true, .uncut = true, .seconds = UNCUT_SECONDS});
+    const oh_status status = oh_launch_finish(uncut, err);
+    if (status != OH_OK && uncut->recording.ended == OH_ENDED_ERROR) return status;
+    if (status == OH_OK && !uncut->recording.out_of_time) *result = uncut;
+    return OH_OK;
+}
+
 oh_status oh_program_answer(oh_answer *a, oh_error *err) {
     oh_program *program = oh_program_of(a->source);
     const oh_target *target = a->target;
     const oh_variation lower_end = {.unlimited = true, .low_sizes = true};
-    oh_launch *first =
-        oh_launch_start(program, target, (oh_variation){.details = true, .shown = true});
-    OH_TRY(oh_launch_finish(first, err));
+    oh_launch *first;
+    OH_TRY(run_on_card(program, target, &first, err));
+    oh_variation whole = first->variation;
+    whole.unlimited = true;
+    whole.shown = false;
     a->run = oh_launch_take_trace(first);
     a->verdict = first->verdict;
     a->settings.details = true;
@@ -99,9 +124,7 @@ oh_status oh_program_answer(oh_answer *a, oh_error *err) {
 
     const bool cut_short = a->run.failure.happened && !a->run.failure.extrapolated;
     oh_launch *unlimited = NULL, *lower = NULL;
-    if (cut_short && target->limited)
-        unlimited =
-            oh_launch_start(program, a->target, (oh_variation){.unlimited = true, .details = true});
+    if (cut_short && target->limited) unlimited = oh_launch_start(program, a->target, whole);
     if (has_made_up_size(&first->recording)) lower = oh_launch_start(program, a->target, lower_end);
     a->rest_unknown = cut_short;
     if (unlimited) find_whole_need(a, unlimited);

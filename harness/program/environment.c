@@ -87,9 +87,9 @@ oh_words oh_launch_settings(oh_launch *launch) {
     set(&s, "OPHUNT_SIZES", variation->low_sizes ? "lower" : "upper");
     set(&s, "OPHUNT_DETAIL", variation->details ? "1" : "0");
     set_number(&s, "OPHUNT_BATCH", oh_command_has_dim(program, "batch") ? 0 : batch);
-    set_number(&s, "OPHUNT_SECONDS", oh_program_time_limit(program));
+    set_number(&s, "OPHUNT_SECONDS", oh_launch_time_limit(launch));
     set_number(&s, "OPHUNT_LIMIT", stands_in ? oh_max(1, target->capacity - target->others) : 0);
-    if (program->request.all_iterations)
+    if (program->request.all_iterations || variation->uncut)
         set(&s, "OPHUNT_ITERS", "all");
     else
         set_number(&s, "OPHUNT_ITERS", program->request.iterations);

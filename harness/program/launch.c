@@ -23,8 +23,9 @@ static double now(void) {
     return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
 }
 
-int64_t oh_program_time_limit(const oh_program *program) {
-    const oh_request *request = &program->request;
+int64_t oh_launch_time_limit(const oh_launch *launch) {
+    const oh_request *request = &launch->program->request;
+    if (launch->variation.seconds) return launch->variation.seconds;
     if (request->timeout >= 0) return request->timeout;
     return request->all_iterations || request->iterations > 0 ? 0 : USUAL_TIME_LIMIT;
 }
@@ -198,7 +199,7 @@ static void attend_server(oh_program *program) {
 
 static void attend(oh_launch *launch) {
     oh_program *program = launch->program;
-    const int64_t limit = oh_program_time_limit(program);
+    const int64_t limit = oh_launch_time_limit(launch);
     oh_output_drain(&launch->output, &program->console);
     if (!launch->served && is_readable(launch->sandbox.channel))
         complete(launch, (oh_launch_ending){.command = oh_sandbox_wait(&launch->sandbox)});

@@ -15,6 +15,8 @@ typedef struct {
     bool unlimited;      /* on a virtual card with room for anything */
     bool details;        /* with operators, modules and lines, which takes longer */
     bool low_sizes;      /* the lower end of the bracket, where sizes are made up */
+    bool uncut;          /* as with --iters all */
+    int64_t seconds;     /* another time limit */
     bool shown;          /* its output goes to standard error */
 } oh_variation;
 
@@ -62,7 +64,7 @@ static inline bool oh_launch_is_real(const oh_launch *launch) {
 }
 
 /* Seconds; 0: none. */
-int64_t oh_program_time_limit(const oh_program *program);
+int64_t oh_launch_time_limit(const oh_launch *launch);
 
 /* How a launch's command came to an end. */
 typedef struct {

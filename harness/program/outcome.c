@@ -194,7 +194,7 @@ static oh_status explain_time_limit(const findings *f, oh_error *err) {
     return oh_fail(err, OH_INVALID,
                    "the program was stopped at the time limit of %" PRId64
                    " s, before it had shown what it needs; raise --timeout, or give it less data",
-                   oh_program_time_limit(f->launch->program));
+                   oh_launch_time_limit(f->launch));
 }
 
 static const char *torch_version(const oh_recording *recording) {
@@ -272,7 +272,7 @@ static void add_warnings(const findings *f) {
                      "are too low if they share a card at the same time.",
                      f->gpu_processes);
     const bool part_failed = f->ending.command.wait_status || f->one_crashed;
-    if (part_failed && f->launch->recording.ended != OH_ENDED_OOM)
+    if (part_failed && !*outcome_of(&f->launch->recording)->exception)
         oh_notes_add(warnings, "Another part of the command failed, perhaps as ophunt had cut this "
                                "one short. What that part needs is not counted.");
     if (f->launch->recording.out_of_time)

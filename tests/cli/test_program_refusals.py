@@ -110,6 +110,22 @@ def test_a_crash_after_it_used_the_gpu_is_never_fits(tmp_path, ending, expected)
 
 
 @starts_torch
+@pytest.mark.parametrize("index, status", [(199, 0), (200, 2)])
+def test_a_crash_after_a_cut_is_excused_only_if_the_cut_is_why(tmp_path, index, status):
+    source = f"""
+        import torch
+        model, done = torch.nn.Linear(8, 8).cuda(), []
+        optimizer = torch.optim.SGD(model.parameters())
+        for step in range(200):
+            model(torch.ones(2, 8, device="cuda")).sum().backward()
+            done.append(optimizer.step())
+        done[{index}]
+    """
+    done = run_program(write_program(tmp_path, source), "--card", "t4", status=status)
+    assert "again uncut" in done.stderr and "warning" not in done.stdout
+
+
+@starts_torch
 def test_a_program_that_stays_on_the_cpu(tmp_path):
     done = run_program(write_program(tmp_path, "import torch\ntorch.ones(3).sum()"), status=2)
     assert "never used the GPU" in last_message(done)
