@@ -23,8 +23,7 @@ function drawOperators() {
 
 function drawIterations() {
     const peaks = data.iterations.map(iteration => iteration.device_bytes);
-    const labels = data.iterations.map((iteration, i) => iteration.index ?? i);
-    const plot = titledChart("Peak of each iteration", "iteration", labels,
+    const plot = titledChart("Peak of each iteration", "iteration", peaks.map((_, i) => i),
                              Math.max(limit, highest(peaks)) * 1.05, size, 200);
     fill(plot, peaks, KIND_COLOURS.parameter);
     markLimit(plot);

@@ -5,12 +5,6 @@ const MOST_HOLDERS_SHOWN = 15;
 
 // Repeated layers go together.
 const moduleOf = holder => (holder.module || "").replace(/(^|\.)\d+(?=\.|$)/g, "$1*");
-const GROUPINGS = {
-    module: holder => moduleOf(holder) || "no module known",
-    line: holder => lineOf(holder) || "no line known",
-    kind: holder => holder.kind,
-};
-
 // Calls `visit` at each point up to `last`, with the bytes of each holder there.
 function walk(last, visit = () => {}) {
     const held = data.timeline.holders.map(() => 0);
@@ -21,9 +15,33 @@ function walk(last, visit = () => {}) {
     return held;
 }
 
+// The longest module paths that leave little of the peak to "the rest".
+function chooseModuleDepth() {
+    const held = walk(data.timeline.peak);
+    const paths = data.timeline.holders.map(holder => holder ? moduleOf(holder).split(".") : []);
+    let depth = highest(paths.map(path => path.length));
+    for (; depth > 1; depth--) {
+        const sums = new Map();
+        paths.forEach((path, i) => {
+            const name = path.slice(0, depth).join(".");
+            sums.set(name, (sums.get(name) || 0) + held[i]);
+        });
+        const coloured = [...sums.values()].sort((a, b) => b - a).slice(0, PALETTE.length);
+        if (sum(coloured) >= 0.85 * sum(held)) break;
+    }
+    return depth;
+}
+
+const moduleDepth = data.timeline ? chooseModuleDepth() : 0;
+const GROUPINGS = {
+    module: holder => moduleOf(holder).split(".").slice(0, moduleDepth).join(".") || "no module known",
+    line: holder => lineOf(holder) || "no line known",
+    kind: holder => holder.kind,
+};
+
 // The largest groups, each with its name, its colour and its bytes at each point.
 function groupHolders(by) {
-    const {holders, points} = data.timeline;
+    const {holders, points, peak} = data.timeline;
     const groups = new Map();
     const groupOf = holders.map(holder => {
         const name = holder ? GROUPINGS[by](holder) : REST;
@@ -32,8 +50,9 @@ function groupHolders(by) {
     });
     walk(points.length, (held, point) => held.forEach((bytes, holder) => groupOf[holder].bytes[point] += bytes));
     for (const group of groups.values()) group.most = highest(group.bytes);
+    const weight = group => group.bytes[peak] + sum(group.bytes) / points.length;
     const named = [...groups.values()].filter(group => group.most && group.name !== REST)
-        .sort((a, b) => b.most - a.most).slice(0, PALETTE.length);
+        .sort((a, b) => weight(b) - weight(a)).slice(0, PALETTE.length);
     named.forEach((group, i) => group.colour = by === "kind" && KIND_COLOURS[group.name] || PALETTE[i]);
     // What stays level lies lowest, so that the layers above it keep their shapes.
     const steadiness = group => sum(group.bytes) / group.most;
