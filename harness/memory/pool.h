@@ -37,7 +37,8 @@ typedef struct oh_block {
     int64_t bytes;
     int64_t position; /* orders blocks alike on every device, as their addresses would not */
     int64_t offset;   /* from the start of the segment */
-    int stream;
+    uint64_t rank;    /* unless it is in use: orders it in its list, before `position` does */
+    int stream;       /* at most UINT16_MAX */
     oh_block_state state;
     bool small;
 } oh_block;

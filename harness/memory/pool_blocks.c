@@ -6,21 +6,20 @@
 
 #define HIGHEST_POSITION (INT64_C(1) << 62)
 
-static int64_t size_in_list(const oh_block *block) {
-    return block->state == OH_BLOCK_UNMAPPED ? 0 : block->bytes;
+enum { SIZE_BITS = 47 };
+
+/* The stream and the size as one number, since a net's prediction spends much of its time on this
+ * search. No request is larger than OH_SIZE_LIMIT, so larger blocks need no order. */
+static uint64_t rank_of(int stream, int64_t bytes) {
+    return (uint64_t)stream << SIZE_BITS | (uint64_t)oh_min(bytes, (INT64_C(1) << SIZE_BITS) - 1);
 }
 
-static bool comes_before(const oh_block *block, int stream, int64_t bytes, int64_t position) {
-    if (block->stream != stream) return block->stream < stream;
-    if (size_in_list(block) != bytes) return size_in_list(block) < bytes;
-    return block->position < position;
-}
-
-static int lower_bound(const oh_blocks *list, int stream, int64_t bytes, int64_t position) {
+static int lower_bound(const oh_blocks *list, uint64_t rank, int64_t position) {
     int low = 0, high = list->count;
     while (low < high) {
-        const int middle = low + (high - low) / 2;
-        if (comes_before(list->items[middle], stream, bytes, position))
+        const int middle = (int)((unsigned)(low + high) / 2);
+        const oh_block *block = list->items[middle];
+        if (block->rank < rank || (block->rank == rank && block->position < position))
             low = middle + 1;
         else
             high = middle;
@@ -29,7 +28,7 @@ static int lower_bound(const oh_blocks *list, int stream, int64_t bytes, int64_t
 }
 
 int oh_blocks_find(const oh_blocks *list, int stream, int64_t bytes) {
-    return lower_bound(list, stream, bytes, 0);
+    return lower_bound(list, rank_of(stream, bytes), 0);
 }
 
 static oh_blocks *list_of(oh_pool *pool, const oh_block *block) {
@@ -45,7 +44,7 @@ oh_block *oh_pool_take_at(oh_blocks *list, int at) {
 
 void oh_pool_take(oh_pool *pool, oh_block *block) {
     oh_blocks *list = list_of(pool, block);
-    int at = lower_bound(list, block->stream, size_in_list(block), block->position);
+    int at = lower_bound(list, block->rank, block->position);
     while (list->items[at] != block) at++;
     oh_pool_take_at(list, at);
 }
@@ -69,8 +68,9 @@ oh_block *oh_pool_put(oh_pool *pool, oh_block *block, oh_block_state state) {
         absorb_next(block);
     }
     block->state = state;
+    block->rank = rank_of(block->stream, state == OH_BLOCK_IDLE ? block->bytes : 0);
     oh_blocks *list = list_of(pool, block);
-    const int at = lower_bound(list, block->stream, size_in_list(block), block->position);
+    const int at = lower_bound(list, block->rank, block->position);
     *OH_PUSH(*list) = block;
     memmove(&list->items[at + 1], &list->items[at], (list->count - 1 - at) * sizeof(oh_block *));
     list->items[at] = block;
