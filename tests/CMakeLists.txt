@@ -28,7 +28,7 @@ endforeach()
 
 # Compiled in every build, so that they keep up with the code; linked only where libFuzzer is.
 add_library(oh_fuzz OBJECT fuzz/fuzz.c)
-foreach(name wire text onnx config log bundle snapshot)
+foreach(name wire text onnx config log bundle snapshot recording)
   add_library(fuzz_${name}_object OBJECT fuzz/${name}.c)
   if(OPHUNT_SANITIZE AND CMAKE_C_COMPILER_ID STREQUAL Clang)
     add_executable(fuzz_${name})

@@ -2,12 +2,20 @@
 #include <zip.h>
 
 #include "harness/bundle/bundle.h"
+#include "harness/recording/private.h"
+#include "harness/recording/stored.h"
 
 /* A real card becomes its figures, so that any machine can predict for it. */
 static void describe_limit(const oh_answer *a, oh_arena *arena, oh_words *words) {
     const oh_target *target = a->target;
     if (!target->gpu_count || target->card || a->source->request->memory >= 0) {
         oh_request_select(a->source->request, OH_ABOUT_LIMIT, words);
+        /* A program on a real GPU has shown its context. */
+        if (target->gpu_count && a->run.recording)
+            oh_words_add(
+                words,
+                (const char *[]){"--context", oh_arena_printf(arena, "%" PRId64, target->context)},
+                2);
         return;
     }
     const char *const names[] = {"--memory", "--context", "--others"};
@@ -17,66 +25,23 @@ static void describe_limit(const oh_answer *a, oh_arena *arena, oh_words *words)
                      (const char *[]){names[i], oh_arena_printf(arena, "%" PRId64, bytes[i])}, 2);
 }
 
-static void write_manifest(const oh_words *limit, oh_text *out) {
-    json_t *words = json_array();
-    for (int i = 0; i < limit->count; i++)
-        json_array_append_new(words, oh_json_text(limit->items[i]));
-    json_t *manifest =
-        json_pack("{si ss so}", "format", OH_BUNDLE_FORMAT, "ophunt", OH_VERSION, "limit", words);
+static json_t *words_json(const oh_words *words) {
+    json_t *list = json_array();
+    for (int i = 0; i < words->count; i++)
+        json_array_append_new(list, oh_json_text(words->items[i]));
+    return list;
+}
+
+static void write_manifest(const oh_answer *a, const json_t *report, const oh_words *limit,
+                           oh_text *out) {
+    json_t *manifest = json_pack(
+        "{si ss so so}", "format", a->run.recording ? OH_BUNDLE_OF_RECORDING : OH_BUNDLE_OF_NET,
+        "ophunt", OH_VERSION, "limit", words_json(limit), "compared", oh_compared_fields(report));
+    /* A program's changes are in its recording already. */
+    if (a->run.recording && a->source->type->pack)
+        json_object_set_new(manifest, "with", words_json(&a->source->request->changes));
     oh_render_json(manifest, out);
     json_decref(manifest);
-}
-
-static void add_versions(oh_document *doc, const oh_answer *a) {
-    const oh_target *target = a->target;
-    oh_document_add(doc, OH_HEADING, "Setting");
-    oh_document_add(doc, OH_DETAIL, "ophunt " OH_VERSION ", runtime %s, cuDNN %s",
-                    oh_settings_runtime(&a->settings)->name, a->settings.cudnn ? "on" : "off");
-    if (!target->gpu_count) {
-        oh_document_add(doc, OH_DETAIL,
-                        "card: %s; no GPU was used, so there are no driver or library versions",
-                        target->limited ? oh_report_limit(doc, target) : "none given");
-        return;
-    }
-    int driver, runtime, cudnn;
-    target->cuda->versions(&driver, &runtime, &cudnn);
-    oh_document_add(doc, OH_DETAIL, "card: %s; driver for CUDA %d.%d, CUDA %d.%d, cuDNN %d.%d.%d",
-                    target->facts.name, driver / 1000, driver % 1000 / 10, runtime / 1000,
-                    runtime % 1000 / 10, cudnn / 10000, cudnn % 10000 / 100, cudnn % 100);
-}
-
-/* Files appear by their names alone. */
-static void add_commands(oh_document *doc, const oh_request *typed, const char *path) {
-    oh_words words = {0};
-    for (int i = 0; i < typed->operands.count; i++)
-        *OH_PUSH(words) = oh_path_name(typed->operands.items[i]);
-    if (typed->config)
-        oh_words_add(&words, (const char *[]){"--config", oh_path_name(typed->config)}, 2);
-    oh_request_select(typed, OH_ABOUT_NET | OH_ABOUT_LIMIT | OH_ABOUT_DEVICE, &words);
-    oh_words_hide_paths(&words, &doc->arena);
-    oh_text line = {0};
-    oh_words_quote(&words, &line);
-    oh_document_add(doc, OH_CODE, "ophunt%s", line.bytes);
-    line.length = 0;
-    oh_words_quote(&(oh_words){(const char *[]){oh_path_name(path)}, 1}, &line);
-    oh_document_add(doc, OH_CODE, "ophunt replay%s", line.bytes);
-    oh_text_free(&line);
-    free(words.items);
-}
-
-static void write_summary(const oh_answer *a, const char *path, oh_text *out) {
-    oh_document doc = {0};
-    oh_report_verdict(&doc, a);
-    if (a->run.failure.happened && !a->run.failure.extrapolated) {
-        oh_document_add(&doc, OH_HEADING, "Up to the failure");
-        oh_report_rows_round(&doc, a, a->run.rows.count - 1);
-    }
-    add_versions(&doc, a);
-    oh_document_notes(&doc, "Assumptions", &a->assumptions);
-    oh_document_add(&doc, OH_HEADING, "Commands");
-    add_commands(&doc, a->source->request, path);
-    oh_render_markdown(&doc, out);
-    oh_document_free(&doc);
 }
 
 static bool add_members(zip_t *archive, const oh_members *members) {
@@ -111,10 +76,59 @@ static bool compress(const oh_members *members, oh_text *out) {
     return whole;
 }
 
-static oh_text *new_member(oh_members *members, const char *name) {
+oh_text *oh_bundle_new_member(oh_members *members, const char *name) {
     oh_member *member = OH_PUSH(*members);
     member->name = name;
     return &member->content;
+}
+
+void oh_bundle_add_recording(oh_members *members, const char *name, const oh_recording *recording) {
+    oh_recording_write(recording, oh_bundle_new_member(members, name));
+}
+
+static void pack_traces(const oh_answer *a, oh_members *members) {
+    oh_recording within_limit = *a->run.recording;
+    if (a->target->limited) within_limit.room = oh_target_settings(a->target, &a->settings).limit;
+    oh_bundle_add_recording(members, OH_BUNDLE_RECORDING, &within_limit);
+    if (a->need->recording != a->run.recording)
+        oh_bundle_add_recording(members, OH_BUNDLE_WHOLE_RUN, a->need->recording);
+}
+
+static oh_status add_subject(const oh_answer *a, const oh_words *limit, oh_members *members,
+                             oh_error *err) {
+    if (a->run.recording && a->run.failure.happened)
+        oh_write_repro_program(a, limit, oh_bundle_new_member(members, "repro.py"));
+    if (a->source->type->pack) return a->source->type->pack(a, limit, members, err);
+    if (a->run.recording) pack_traces(a, members);
+    return OH_OK;
+}
+
+static oh_notes public_notes(const oh_notes *notes) {
+    oh_notes cleaned = {0};
+    for (int i = 0; i < notes->lines.count; i++) {
+        oh_text text = {0};
+        oh_text_add_public(&text, notes->lines.items[i]);
+        oh_notes_add(&cleaned, "%s", oh_text_string(&text));
+        oh_text_free(&text);
+    }
+    return cleaned;
+}
+
+static void add_reports(const oh_answer *a, const oh_words *limit, const char *path,
+                        oh_members *members) {
+    oh_answer shown = *a;
+    if (a->need == &a->run) shown.need = &shown.run;
+    shown.assumptions = public_notes(&a->assumptions);
+    shown.warnings = public_notes(&a->warnings);
+    json_t *report = oh_answer_json(&shown, false);
+    write_manifest(&shown, report, limit, oh_bundle_new_member(members, "manifest.json"));
+    oh_bundle_write_summary(&shown, path, oh_bundle_new_member(members, "report.md"));
+    oh_render_json(report, oh_bundle_new_member(members, "report.json"));
+    oh_answer_render(&shown, OH_CSV, true, false, oh_bundle_new_member(members, "ops.csv"));
+    oh_answer_render(&shown, OH_HTML, true, false, oh_bundle_new_member(members, "report.html"));
+    json_decref(report);
+    oh_notes_free(&shown.assumptions);
+    oh_notes_free(&shown.warnings);
 }
 
 oh_status oh_bundle_write(const oh_answer *a, const char *path, oh_error *err) {
@@ -123,13 +137,8 @@ oh_status oh_bundle_write(const oh_answer *a, const char *path, oh_error *err) {
     oh_arena arena = {0};
     oh_words limit = {0};
     describe_limit(a, &arena, &limit);
-    write_manifest(&limit, new_member(&members, "manifest.json"));
-    write_summary(a, path, new_member(&members, "report.md"));
-    oh_answer_render(a, OH_JSON, true, false, new_member(&members, "report.json"));
-    oh_answer_render(a, OH_CSV, true, false, new_member(&members, "ops.csv"));
-    oh_answer_render(a, OH_HTML, true, false, new_member(&members, "report.html"));
-    oh_status status =
-        a->source->type->pack ? a->source->type->pack(a, &limit, &members, err) : OH_OK;
+    add_reports(a, &limit, path, &members);
+    oh_status status = add_subject(a, &limit, &members, err);
     if (status == OH_OK && !compress(&members, &archive))
         status = oh_fail(err, OH_INVALID, "%s: libzip cannot pack it", path);
     if (status == OH_OK) status = oh_file_write(path, archive.bytes, archive.length, err);

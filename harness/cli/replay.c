@@ -12,41 +12,23 @@ static const char *value_text(oh_document *doc, const json_t *value) {
                : "none";
 }
 
-static json_t *add_differences(oh_document *doc, const json_t *then, const json_t *now) {
-    static const char *const fields[][2] = {{"source"},
-                                            {"card", "name"},
-                                            {"card", "bytes"},
-                                            {"verdict"},
-                                            {"failure", "op"},
-                                            {"failure", "type"},
-                                            {"failure", "output"},
-                                            {"failure", "iteration"},
-                                            {"failure", "requested_bytes"},
-                                            {"peak", "tensor_bytes"},
-                                            {"peak", "device_bytes"},
-                                            {"smallest_card", "name"}};
-    json_t *differences = json_array();
+static json_t *add_differences(oh_document *doc, const json_t *then, const json_t *report) {
+    json_t *differences = json_array(), *now = oh_compared_fields(report), *new_value;
+    const char *name;
     oh_document_add(doc, OH_HEADING, "Against the bundle's own run");
-    for (int i = 0; i < OH_COUNT(fields); i++) {
-        json_t *values[] = {json_object_get(then, fields[i][0]),
-                            json_object_get(now, fields[i][0])};
-        for (int side = 0; side < 2; side++) {
-            if (fields[i][1]) values[side] = json_object_get(values[side], fields[i][1]);
-            if (!json_is_string(values[side]) && !json_is_integer(values[side]))
-                values[side] = json_null();
-        }
-        if (json_equal(values[0], values[1])) continue;
-        const char *name =
-            oh_arena_printf(&doc->arena, "%s%s%s", fields[i][0], fields[i][1] ? "." : "",
-                            fields[i][1] ? fields[i][1] : "");
+    json_object_foreach(now, name, new_value) {
+        json_t *old_value = json_object_get(then, name);
+        if (!json_is_string(old_value) && !json_is_integer(old_value)) old_value = json_null();
+        if (json_equal(old_value, new_value)) continue;
         if (!json_array_size(differences)) oh_document_grid(doc, "Field|Then|Now");
         oh_document_cell(doc, "%s", name);
-        for (int side = 0; side < 2; side++)
-            oh_document_cell(doc, "%s", value_text(doc, values[side]));
-        json_array_append_new(differences, json_pack("{ss sO sO}", "field", name, "then", values[0],
-                                                     "now", values[1]));
+        oh_document_cell(doc, "%s", value_text(doc, old_value));
+        oh_document_cell(doc, "%s", value_text(doc, new_value));
+        json_array_append_new(differences, json_pack("{ss sO sO}", "field", name, "then", old_value,
+                                                     "now", new_value));
     }
     if (!json_array_size(differences)) oh_document_add(doc, OH_DETAIL, "nothing differs");
+    json_decref(now);
     return differences;
 }
 
@@ -55,7 +37,7 @@ static oh_status report(oh_command *command, const oh_bundle *bundle, const oh_a
     json_t *now = oh_answer_json(answer, false);
     oh_document doc = {0};
     oh_text text = {0};
-    json_object_set_new(now, "differences", add_differences(&doc, bundle->report, now));
+    json_object_set_new(now, "differences", add_differences(&doc, bundle->compared, now));
     if (format == OH_JSON)
         oh_render_json(now, &text);
     else
@@ -78,7 +60,9 @@ static oh_status combine_options(oh_command *command, const oh_bundle *bundle,
     oh_words words = {0};
     oh_status status =
         oh_request_parse(bundle->limit.items, bundle->limit.count, &stored, &command->err);
-    *OH_PUSH(words) = OH_BUNDLE_NET;
+    *OH_PUSH(words) = bundle->subject;
+    for (int i = 0; i < bundle->changes.count; i++)
+        oh_words_add(&words, (const char *[]){"--with", bundle->changes.items[i]}, 2);
     if (!typed->card && typed->memory < 0 && !typed->gpu)
         oh_request_select(&stored, OH_ABOUT_LIMIT, &words);
     oh_words_add(&words, typed->words.items, typed->words.count);

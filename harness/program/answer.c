@@ -5,7 +5,6 @@
 
 #include "harness/program/launch.h"
 
-enum { MAXWELL = 50, TURING = 75, AMPERE = 80 }; /* compute capabilities */
 enum { UNCUT_SECONDS = 30 };
 
 static bool has_made_up_size(const oh_recording *recording) {
@@ -14,23 +13,8 @@ static bool has_made_up_size(const oh_recording *recording) {
     return false;
 }
 
-/* Before Ampere there is no bfloat16, nor flash attention, and so another need of memory. */
-static int least_capability(const oh_recording *recording) {
-    for (int i = 0; i < recording->forms.count; i++) {
-        const char *dtype = recording->forms.items[i].dtype;
-        if (dtype && oh_equal(dtype, "bfloat16")) return AMPERE;
-    }
-    for (int i = 0; i < recording->origins.count; i++) {
-        const char *type = recording->origins.items[i].type;
-        if (type && (strcasestr(type, "flash") || strcasestr(type, "cudnnattention")))
-            return AMPERE;
-    }
-    const Ophunt__Versions *versions = recording->message->versions;
-    return versions && strtol(versions->cuda, NULL, 10) >= 13 ? TURING : MAXWELL;
-}
-
 static const oh_card *smallest_card(const oh_target *target, const oh_trace *need) {
-    const int least = (int)oh_min(least_capability(need->recording), target->compute_capability);
+    const int least = (int)oh_min(need->least_capability, target->compute_capability);
     /* What the run held outside the allocator, besides the context: NCCL's buffers. */
     const int64_t libraries = need->recording->measured
                                   ? 0

@@ -1,7 +1,6 @@
 #include "harness/recording/doubts.h"
 
-#include "harness/recording/findings.h"
-#include "harness/recording/recording.h"
+#include "harness/recording/loops.h"
 
 enum { PLACES_NAMED = 3 };
 
@@ -36,6 +35,7 @@ static void doubt_growth(oh_trace *trace) {
     const oh_loop *loop = trace->findings->rising;
     const int64_t full = trace->growth.full_iteration;
     if (!loop || trace->failure.happened || full < 0) return;
+    if (oh_rise_is_slight(&loop->rise) && full > OH_LEAK_HORIZON) return;
     if (oh_rise_is_leak(&loop->rise))
         oh_notes_add(&trace->warnings,
                      "The leak fills the card if the loop runs for about %s steps.",

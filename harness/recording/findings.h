@@ -31,6 +31,11 @@ static inline bool oh_rise_is_leak(const oh_rise *rise) {
     return rise->cause >= OH_RISE_GRAPH;
 }
 
+/* A kept number takes one block of 512 bytes; a million steps of a few of them fit any card. */
+static inline bool oh_rise_is_slight(const oh_rise *rise) {
+    return rise->granted <= 2048;
+}
+
 /* Consecutive turns that do the same: a pass over a DataLoader, the tokens of one generation. */
 typedef struct {
     const char *file; /* where it calls the model; or NULL */
@@ -62,6 +67,7 @@ typedef struct oh_findings {
     bool rise_is_endless;  /* nothing shows that it stops */
     int64_t carried_bytes; /* of the peak: added for turns that were left out */
     oh_moment peak, failure;
+    int failure_event;     /* or negative */
     int focus_row;         /* the failure's, or else the peak's */
     int survived_refusals; /* requests that failed, and the program went on */
     int64_t device_free;   /* at the failure; negative: not known */

@@ -5,5 +5,6 @@
 
 /* A path within the working folder as it is; of any other, the last part. NULL gives NULL. */
 const char *oh_public_path(const char *path);
-/* Adds `sentence` with every absolute path in it cut down to its last part. */
+/* Adds the first line of `sentence`, with every absolute path in it cut down to its last part.
+ * Further lines are for quoting a program. */
 void oh_text_add_public(oh_text *out, const char *sentence);

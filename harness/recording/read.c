@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "harness/recording/granted.h"
+#include "harness/recording/private.h"
 #include "harness/recording/stored.h"
 #include "recording.pb-c.h"
 
@@ -52,6 +53,10 @@ static const char *string_at(reader *r, uint32_t index) {
     return text_of(r, r->message->strings[index]);
 }
 
+static const char *file_at(reader *r, uint32_t index) {
+    return oh_public_path(string_at(r, index));
+}
+
 static int line_of(uint32_t line) {
     return (int)oh_min(line, INT32_MAX);
 }
@@ -91,7 +96,7 @@ static void read_sites(reader *r) {
         *OH_PUSH(recording->origins) = (oh_origin){
             .type = string_at(r, site->op),
             .module = string_at(r, site->module),
-            .file = string_at(r, site->file),
+            .file = file_at(r, site->file),
             .line = line_of(site->line),
             .phase = phase_of(site->phase),
             .flags = (site->with_grad ? OH_ORIGIN_GRAD : 0) | (site->in_eval ? OH_ORIGIN_EVAL : 0) |
@@ -368,7 +373,7 @@ static void read_outcome(reader *r) {
     for (size_t i = 0; i < outcome->n_not_reached && i < MOST_SENTENCES; i++) {
         const Ophunt__Position *position = outcome->not_reached[i];
         *OH_PUSH(recording->not_reached) =
-            (oh_position){.file = string_at(r, position->file),
+            (oh_position){.file = file_at(r, position->file),
                           .line = line_of(position->line),
                           .function = string_at(r, position->function)};
     }
@@ -383,6 +388,7 @@ static void read_versions(reader *r) {
     const Ophunt__Versions *versions = r->message->versions;
     if (!versions) return;
     r->recording->torch = text_of(r, versions->torch);
+    r->recording->cuda = text_of(r, versions->cuda);
     r->recording->cudnn = text_of(r, versions->cudnn);
     oh_text list = {0};
     for (size_t i = 0; i < versions->n_libraries && list.length < LONGEST_TEXT / 2; i++)
@@ -395,12 +401,13 @@ static void read_description(reader *r) {
     const Ophunt__Recording *m = r->message;
     oh_recording *recording = r->recording;
     recording->measured = !m->virtual_gpu;
+    recording->room = size_of(r, m->room_bytes);
     recording->is_snapshot = m->from_snapshot;
     recording->world_size = (int)oh_min(m->world_size, INT32_MAX);
     recording->allocator_settings = text_of(r, m->allocator_settings);
     for (size_t i = 0; i < m->n_made_up && i < MOST_SENTENCES; i++)
         *OH_PUSH(recording->made_up) =
-            (oh_made_up){.file = string_at(r, m->made_up[i]->file),
+            (oh_made_up){.file = file_at(r, m->made_up[i]->file),
                          .line = line_of(m->made_up[i]->line),
                          .is_size = m->made_up[i]->what == OPHUNT__MADE_UP__WHAT__SIZE};
     read_sentences(r, m->assumptions, m->n_assumptions, &recording->assumptions);

@@ -24,6 +24,7 @@ void oh_recording_start_like(oh_recording *copy, const oh_recording *from) {
     *copy = (oh_recording){.device_count = from->device_count,
                            .is_snapshot = from->is_snapshot,
                            .torch = from->torch,
+                           .cuda = from->cuda,
                            .cudnn = from->cudnn,
                            .allocator_settings = from->allocator_settings,
                            .libraries = from->libraries,

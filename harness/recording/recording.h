@@ -150,12 +150,14 @@ typedef struct oh_recording {
 
     oh_recorded_device devices[OH_MAX_GPUS];
     int device_count;
-    bool measured;                   /* on a real GPU, and not changed by a what-if */
-    bool is_snapshot;                /* it has no kinds, phases or marks of its own */
-    const char *torch, *cudnn;       /* versions, or NULL */
-    const char *allocator_settings;  /* as in PYTORCH_CUDA_ALLOC_CONF, or NULL */
-    const char *libraries;           /* "transformers 5.2.0, peft 0.18.0", or NULL */
-    int world_size;                  /* 0 without torch.distributed */
+    bool measured;                    /* on a real GPU, and not changed by a what-if */
+    bool is_snapshot;                 /* it has no kinds, phases or marks of its own */
+    const char *torch, *cuda, *cudnn; /* versions, or NULL */
+    const char *allocator_settings;   /* as in PYTORCH_CUDA_ALLOC_CONF, or NULL */
+    const char *libraries;            /* "transformers 5.2.0, peft 0.18.0", or NULL */
+    int64_t room;   /* in a bundle: the limit that the allocator had on each device; 0: none, or not
+                       known */
+    int world_size; /* 0 without torch.distributed */
     oh_counted counted[OH_MAX_GPUS]; /* a what-if leaves these at 0 */
     oh_ending ended;
     int64_t steps,

@@ -1,6 +1,7 @@
 #include "harness/recording/replay.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 #include "harness/recording/doubts.h"
 #include "harness/recording/loops.h"
@@ -8,6 +9,8 @@
 
 /* Keeps every sum of sizes far from overflow. */
 #define MOST_IN_ALL (INT64_C(1) << 60)
+
+enum { MAXWELL = 50, TURING = 75, AMPERE = 80 }; /* compute capabilities */
 
 typedef struct {
     const oh_recording *recording;
@@ -30,6 +33,20 @@ static bool sizes_are_sane(const oh_recording *recording) {
     for (int i = 0; i < recording->spans.count; i++)
         sum = oh_size_add(sum, recording->spans.items[i].bytes);
     return sum <= MOST_IN_ALL;
+}
+
+/* Before Ampere there is no bfloat16, nor flash attention, and so another need of memory. */
+static int least_capability(const oh_recording *recording) {
+    for (int i = 0; i < recording->forms.count; i++) {
+        const char *dtype = recording->forms.items[i].dtype;
+        if (dtype && oh_equal(dtype, "bfloat16")) return AMPERE;
+    }
+    for (int i = 0; i < recording->origins.count; i++) {
+        const char *type = recording->origins.items[i].type;
+        if (type && (strcasestr(type, "flash") || strcasestr(type, "cudnnattention")))
+            return AMPERE;
+    }
+    return recording->cuda && strtol(recording->cuda, NULL, 10) >= 13 ? TURING : MAXWELL;
 }
 
 static void note_refusal(replay *r, const oh_meter *meter, int event) {
@@ -312,9 +329,11 @@ oh_status oh_recording_trace(const oh_recording *recording, const oh_replay *opt
         r.contexts[device] = own > 0 ? own : options->context;
         r.peak_events[device] = OH_NO_INDEX;
     }
+    trace->least_capability = least_capability(recording);
     oh_notes_merge(&trace->assumptions, &recording->assumptions);
     oh_notes_merge(&trace->warnings, &recording->warnings);
     find_peaks(&r);
+    findings->failure_event = r.failure_event;
     oh_loops_find(recording, findings, &trace->arena);
     if (trace->failure.happened)
         findings->failure = oh_moment_at(recording, findings, r.failure_event, &trace->arena);

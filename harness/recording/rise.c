@@ -280,6 +280,11 @@ static oh_rise rise_on_device(oh_rise_finder *finder, walk w) {
 oh_rise oh_rise_find(oh_rise_finder *finder, int first_mark, int last_mark, bool only_updates) {
     const oh_recording *recording = finder->recording;
     oh_rise most = {.witness = OH_NO_INDEX};
+    /* Without an update, a turn ends where the next calls the model. So the last one lacks the next
+     * one's input, and has whatever follows the loop. */
+    if (recording->marks.items[last_mark].cause != OH_MARK_OPTIMIZER &&
+        last_mark - first_mark > LEAST_RECORDS)
+        last_mark--;
     /* The latest stretch without a leap that is long enough. */
     int from = last_mark + 1, to = last_mark;
     while (from > first_mark) {

@@ -7,6 +7,7 @@ typedef struct {
     oh_meter *meter;
     oh_site **site_of_origin; /* copied when first needed */
     int64_t last_total[OH_MAX_GPUS];
+    bool has_row[OH_MAX_GPUS];
     const oh_allocation *first; /* of the open row */
     int64_t shown_bytes;        /* of the block whose shape it has */
 } builder;
@@ -33,6 +34,10 @@ static void open_row(builder *b, const oh_allocation *block) {
         **site =
             oh_origin_site(&b->meter->recording->origins.items[block->origin], &b->trace->arena);
     }
+    /* What is freed before a device's first row is not that operator's doing. */
+    if (!b->has_row[block->device])
+        b->last_total[block->device] = b->meter->usage[block->device].tensor;
+    b->has_row[block->device] = true;
     const char *phase = oh_phase_name((*site)->phase);
     *OH_PUSH(b->trace->rows) = (oh_row){.site = **site,
                                         .stage = phase ? phase : "",
@@ -93,8 +98,7 @@ int oh_add_recorded_rows(oh_trace *trace, oh_meter *meter, int focus) {
                  .site_of_origin =
                      oh_alloc((size_t)recording->origins.count + 1, sizeof(oh_site *))};
     for (int i = 0; i < first; i++) oh_meter_apply(meter, events[i]);
-    for (int gpu = 0; gpu < recording->device_count; gpu++)
-        b.last_total[gpu] = meter->usage[gpu].tensor;
+
     int focus_row = OH_NO_INDEX;
     for (int i = first; i <= last; i++) {
         if (events[i].type == OH_EVENT_ALLOCATE)

@@ -320,6 +320,7 @@ static void write_description(writer *w) {
     Ophunt__Recording *m = &w->message;
     m->format = OH_RECORDING_FORMAT;
     m->virtual_gpu = !r->measured;
+    m->room_bytes = (uint64_t)r->room;
     m->from_snapshot = r->is_snapshot;
     m->world_size = (uint32_t)r->world_size;
     m->allocator_settings = copy_of(w, r->allocator_settings);
@@ -327,6 +328,7 @@ static void write_description(writer *w) {
     m->warnings = public_sentences(w, &r->warnings, &m->n_warnings);
     m->versions = new_message(w, &ophunt__versions__descriptor);
     m->versions->torch = copy_of(w, r->torch);
+    m->versions->cuda = copy_of(w, r->cuda);
     m->versions->cudnn = copy_of(w, r->cudnn);
     m->versions->n_libraries = r->libraries != NULL;
     m->versions->libraries = pointers(w, 1);

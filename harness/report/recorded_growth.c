@@ -35,7 +35,10 @@ const oh_trace *oh_rising_trace(const oh_answer *a) {
 }
 
 static const char *describe_holder(oh_document *doc, const oh_site *site) {
-    const char *maker = oh_report_maker(doc, site);
+    oh_site layers = *site;
+    if (site->module && strchr(site->module, '.'))
+        layers.module = oh_module_pattern(site->module, &doc->arena);
+    const char *maker = oh_report_maker(doc, &layers);
     if (!site->file) return *maker ? maker : "a place that is not known";
     return TEXT("%s:%d%s", site->file, site->line, *maker ? TEXT(" (%s)", maker) : "");
 }
@@ -54,6 +57,11 @@ static void add_leak(oh_document *doc, const oh_trace *trace) {
     const oh_loop *loop = trace->findings->rising;
     const oh_rise *rise = &loop->rise;
     const oh_site *top = &trace->growth.holder;
+    if (oh_rise_is_slight(rise) && !trace->failure.extrapolated) {
+        oh_document_add(doc, OH_DETAIL, "a slight leak: %s, from %s; keep .item(), not the tensor",
+                        describe_rate(doc, loop), describe_holder(doc, top));
+        return;
+    }
     bool one_line = true;
     for (int i = 0; i < rise->holders.count; i++)
         one_line &= is_same_line(&rise->holders.items[i].site, top);

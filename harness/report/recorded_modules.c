@@ -7,7 +7,7 @@
 enum {
     MOST_SHOWN = 20,
     ALIKE_WITHIN = 10,  /* layers are equal if they differ by under a tenth... */
-    SLIGHT_BELOW = 200, /* ...and a row is slight if it adds under 1/200 of the peak */
+    SLIGHT_BELOW = 100, /* ...and a row is slight if another adds so many times as much */
 };
 
 typedef struct {
@@ -163,8 +163,10 @@ void oh_report_modules(oh_document *doc, const oh_trace *trace) {
     int first, end;
     find_pass(&trace->rows, focus, &first, &end);
     groups all = gather(trace, first, end, &doc->arena);
-    int64_t least = oh_max(1, trace->rows.items[focus].peak / SLIGHT_BELOW);
     fold(&all, true, fails);
+    int64_t least = 1;
+    for (int i = 0; i < all.count; i++)
+        least = oh_max(least, llabs(all.items[i].added) / SLIGHT_BELOW);
     if (hide_below(&all, least) > MOST_SHOWN) fold(&all, false, fails);
     while (hide_below(&all, least) > MOST_SHOWN) least += least / 4 + 1;
 

@@ -40,7 +40,8 @@ void oh_report_recorded_focus(oh_document *doc, const oh_trace *trace) {
 }
 
 void oh_report_recorded_rows(oh_document *doc, const oh_trace *trace, bool all) {
-    if (!trace->rows.count) return;
+    /* Where growth fills the card, no one step is to blame. */
+    if (!trace->rows.count || (trace->failure.extrapolated && !all)) return;
     if (all || trace->rows.count <= LONGEST_UNFOLDED) {
         oh_document_add(doc, OH_HEADING, "The step %s: operators that ask for memory",
                         really_fails(trace) ? "that fails" : "with the peak");
@@ -90,7 +91,19 @@ static bool belongs_to_weights(oh_kind kind) {
     return kind == OH_KIND_PARAMETER || kind == OH_KIND_GRADIENT || kind == OH_KIND_OPTIMIZER;
 }
 
-oh_holders oh_holders_as_shown(const oh_holders *holders, oh_arena *arena) {
+typedef enum { BY_OPERATOR, BY_PART_OF_LAYER, BY_LAYER } grain;
+
+/* "layers.*.mlp.up" becomes "layers.*.mlp", or "layers.*". */
+static void coarsen(oh_site *site, grain level, oh_arena *arena) {
+    const char *end = site->module && level != BY_OPERATOR ? strchr(site->module, '*') : NULL;
+    if (!end) return;
+    end++;
+    if (level == BY_PART_OF_LAYER && *end) end += 1 + strcspn(end + 1, ".");
+    site->module = oh_arena_copy(arena, site->module, (size_t)(end - site->module));
+    site->type = "";
+}
+
+static oh_holders add_up(const oh_holders *holders, grain level, oh_arena *arena) {
     oh_holders shown = {oh_arena_alloc(arena, (size_t)holders->count + 1, sizeof(oh_holder)),
                         holders->count};
     for (int i = 0; i < shown.count; i++) {
@@ -98,12 +111,26 @@ oh_holders oh_holders_as_shown(const oh_holders *holders, oh_arena *arena) {
         *holder = holders->items[i];
         oh_site *site = &holder->site;
         site->module = oh_module_pattern(site->module, arena);
+        coarsen(site, level, arena);
         if (!belongs_to_weights(holder->kind)) continue;
         *site = (oh_site){.type = "", .output = "", .file = site->file, .line = site->line};
-        if (holder->kind == OH_KIND_GRADIENT) site->file = NULL, site->line = 0;
+        if (holder->kind == OH_KIND_GRADIENT) *site = (oh_site){.type = "", .output = ""};
     }
     oh_holders_merge(&shown);
     return shown;
+}
+
+/* The finest grain at which the rows that are shown have four fifths of the bytes. */
+oh_holders oh_holders_as_shown(const oh_holders *holders, oh_arena *arena) {
+    for (grain level = BY_OPERATOR;; level++) {
+        const oh_holders sums = add_up(holders, level, arena);
+        int64_t total = 0, shown = 0;
+        for (int i = 0; i < sums.count; i++) {
+            total += sums.items[i].bytes;
+            if (i < HOLDERS_SHOWN) shown = total;
+        }
+        if (level == BY_LAYER || shown >= total - total / 5) return sums;
+    }
 }
 
 static void add_holder(oh_document *doc, const oh_holder *holder, const char *line, bool kinds,

@@ -3,7 +3,7 @@
 #define TEXT(...) oh_arena_printf(&doc->arena, __VA_ARGS__)
 #define SIZE(bytes) oh_size_text(bytes).text
 
-enum { PLACES_NAMED = 3 };
+enum { PLACES_NAMED = 3, KINDS_NAMED = 4 };
 
 /* A snapshot has no kinds. */
 static const char *describe_held(oh_document *doc, const oh_split *split) {
@@ -11,9 +11,17 @@ static const char *describe_held(oh_document *doc, const oh_split *split) {
     for (int kind = 0; kind < OH_KIND_COUNT; kind++) total += split->bytes[kind];
     if (total == split->bytes[OH_KIND_OTHER]) return TEXT("tensors %s", SIZE(total));
     oh_split shown = *split;
-    for (int kind = 0; kind < OH_KIND_COUNT; kind++)
-        if (shown.bytes[kind] < total / 200) shown.bytes[kind] = 0;
-    return oh_report_split(doc, shown, true);
+    int64_t rest = 0;
+    for (int kind = 0; kind < OH_KIND_COUNT; kind++) {
+        int larger = 0;
+        for (int other = 0; other < OH_KIND_COUNT; other++)
+            larger += split->bytes[other] > split->bytes[kind];
+        if (larger < KINDS_NAMED && split->bytes[kind] >= total / 100) continue;
+        rest += shown.bytes[kind];
+        shown.bytes[kind] = 0;
+    }
+    return TEXT("%s%s", oh_report_split(doc, shown, true),
+                rest > total / 100 ? TEXT(", the rest %s", SIZE(rest)) : "");
 }
 
 static const char *on_gpu(oh_document *doc, const oh_trace *trace, int gpu) {
@@ -31,9 +39,12 @@ static void add_foreseen_failure(oh_document *doc, const oh_trace *run) {
                         on_gpu(doc, run, run->failure.gpu));
         return;
     }
-    oh_document_add(doc, OH_DETAIL, "the card is full%s at about %s%s",
-                    on_gpu(doc, run, run->failure.gpu), oh_report_step(doc, loop, step),
-                    is_past_end ? ", if the program runs so long" : "");
+    const char *extent =
+        is_past_end ? ", if the program runs so long" : TEXT(", of %s", oh_grouped_text(end).text);
+    oh_document_add(doc, OH_DETAIL,
+                    "the card is full%s at about %s%s; that is worked out from the first %s",
+                    on_gpu(doc, run, run->failure.gpu), oh_report_step(doc, loop, step), extent,
+                    oh_grouped_text(loop->first_step + loop->turns).text);
 }
 
 static void add_failure(oh_document *doc, const oh_answer *a) {
@@ -87,6 +98,21 @@ static void add_need(oh_document *doc, const oh_answer *a) {
                                                     : "");
 }
 
+/* The peak of a run with a leak says how long the run is, and little else. */
+static void add_need_without_leak(oh_document *doc, const oh_trace *trace) {
+    const oh_loop *loop = trace->findings->rising;
+    const oh_gpu_peak *gpu = &trace->gpus[loop->rise.device];
+    const int64_t leaked =
+        oh_size_add(trace->findings->carried_bytes,
+                    oh_size_mul(loop->first_step + loop->turns - 1, loop->rise.granted));
+    const int64_t first_peak = trace->iterations.count ? trace->iterations.items[0].peak.device : 0;
+    const char *with_it =
+        trace->growth.later_bytes ? "" : TEXT("; with it, %s", SIZE(gpu->peak.device));
+    oh_document_add(doc, OH_DETAIL, "without the leak it needs about %s%s",
+                    SIZE(oh_max(first_peak, gpu->peak.device - oh_min(leaked, gpu->peak.device))),
+                    with_it);
+}
+
 static const char *describe_unreached(oh_document *doc, const oh_recording *recording) {
     const int count = recording->not_reached.count;
     const char *text = "";
@@ -115,7 +141,7 @@ static void add_ending(oh_document *doc, const oh_trace *trace) {
         text = TEXT("was stopped after %s, %s", steps,
                     recording->out_of_time ? "at the time limit" : "as asked");
     else if (recording->reached_end)
-        text = TEXT("ran to its end, with its loops cut short to %s", steps);
+        text = TEXT("ran to its end, its loops cut short when they showed nothing new (%s)", steps);
     else
         text = TEXT("was stopped after %s, when they showed nothing new", steps);
     oh_document_add(doc, OH_DETAIL, "it %s%s", text, describe_unreached(doc, recording));
@@ -130,21 +156,30 @@ static void add_fewest_gpus(oh_document *doc, const oh_fewest_gpus *fewest) {
                         OH_MAX_GPUS);
 }
 
-void oh_report_recorded_details(oh_document *doc, const oh_answer *a) {
-    const oh_failure *failure = &a->run.failure;
-    const bool really_fails = failure->happened && !failure->extrapolated;
-    if (really_fails) add_failure(doc, a);
-    if (failure->extrapolated) add_foreseen_failure(doc, &a->run);
-    const bool leaks = oh_rising_trace(a)->growth.trend == OH_LEAK;
-    if (leaks && failure->happened) oh_report_recorded_growth(doc, a);
-    add_need(doc, a);
-    /* After a failure, only growth that may be its cause is worth a line. */
-    if (!failure->happened || (!leaks && oh_rising_trace(a)->findings->rising))
-        oh_report_recorded_growth(doc, a);
+static void add_course(oh_document *doc, const oh_answer *a) {
+    oh_report_recorded_growth(doc, a);
     const int survived = a->run.findings->survived_refusals;
-    if (survived && !really_fails)
+    if (survived)
         oh_document_add(doc, OH_DETAIL, "%d request%s failed, and it went on", survived,
                         survived > 1 ? "s" : "");
-    if (!really_fails) add_ending(doc, &a->run);
+    add_ending(doc, &a->run);
+}
+
+void oh_report_recorded_details(oh_document *doc, const oh_answer *a) {
+    const oh_failure *failure = &a->run.failure;
+    const oh_trace *rising = oh_rising_trace(a);
+    const oh_loop *loop = rising->findings->rising;
+    const bool rises_much = loop && (!oh_rise_is_slight(&loop->rise) || failure->extrapolated);
+    if (failure->extrapolated)
+        add_foreseen_failure(doc, &a->run);
+    else if (failure->happened)
+        add_failure(doc, a);
+    /* After a failure, only growth that may be its cause is worth a line. */
+    if (failure->happened && rises_much) oh_report_recorded_growth(doc, a);
+    if (failure->happened && rises_much && oh_rise_is_leak(&loop->rise) && !a->rest_unknown)
+        add_need_without_leak(doc, rising);
+    else
+        add_need(doc, a);
+    if (!failure->happened) add_course(doc, a);
     if (a->fewest_gpus.sought) add_fewest_gpus(doc, &a->fewest_gpus);
 }

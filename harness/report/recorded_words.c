@@ -7,8 +7,12 @@ const char *oh_report_line(oh_document *doc, const char *file, int line) {
 }
 
 const char *oh_report_maker(oh_document *doc, const oh_site *site) {
-    if (*site->type && site->module) return TEXT("%s in %s", site->type, site->module);
-    return site->module ? site->module : site->type;
+    const char *module = site->module;
+    /* The children of an outermost nn.Sequential have only numbers, which `*` may stand for. */
+    if (module && oh_equal(module, "*")) module = NULL;
+    if (module && !module[strspn(module, "0123456789.*")]) module = TEXT("module %s", module);
+    if (*site->type && module) return TEXT("%s in %s", site->type, module);
+    return module ? module : site->type;
 }
 
 const char *oh_turn_noun(const oh_loop *loop, int64_t count) {

@@ -12,16 +12,17 @@ bool oh_is_tight(int64_t bytes, int64_t capacity) {
 typedef struct {
     bool known;
     int64_t driver, live; /* bytes */
-    bool uses_bfloat16;
+    int least_capability;
 } need;
 
 static need need_of(const oh_trace *trace, const oh_settings *settings) {
-    if (trace->growth.trend == OH_LEAK && !settings->iterations)
+    if (trace->growth.trend == OH_LEAK && !settings->iterations && !trace->recording)
         return (need){.known = true, .driver = OH_SIZE_LIMIT, .live = OH_SIZE_LIMIT};
     return (need){.known = true,
-                  .driver = oh_trace_driver_bytes(trace),
+                  .driver = oh_trace_driver_bytes(trace) + trace->growth.later_bytes,
                   .live = oh_trace_peak(trace)->live,
-                  .uses_bfloat16 = trace->uses_bfloat16};
+                  .least_capability =
+                      trace->uses_bfloat16 ? OH_FIRST_WITH_BFLOAT16 : trace->least_capability};
 }
 
 static oh_status unlimited_need(oh_source *source, const oh_target *target,
@@ -112,8 +113,7 @@ oh_status oh_smallest_card(oh_source *source, const oh_target *target, const oh_
         if (oh_is_tight(least + taken, oh_card_capacity(*card))) continue;
         need *of_class = &needs[card_class(settings, on_card.compute_capability)];
         if (!of_class->known) OH_TRY(unlimited_need(source, target, &on_card, of_class, err));
-        const bool has_types =
-            !of_class->uses_bfloat16 || on_card.compute_capability >= OH_FIRST_WITH_BFLOAT16;
+        const bool has_types = on_card.compute_capability >= of_class->least_capability;
         if (has_types && !oh_is_tight(of_class->driver + taken, oh_card_capacity(*card)))
             return OH_OK;
         least = of_class->live;

@@ -110,7 +110,8 @@ typedef struct {
     uint64_t state_digest; /* there: of the parameters, statistics and optimizer state at its end */
     bool filled_card;      /* at some point the allocator had to give back its cache */
     bool uses_bfloat16;
-    bool too_large; /* the run failed because a size overflows */
+    int least_capability; /* of a card that can run a recorded program */
+    bool too_large;       /* the run failed because a size overflows */
     /* That it was made from, which must outlive any report of it; NULL for a net. */
     const struct oh_recording *recording;
     const struct oh_findings *findings; /* with a recording */

@@ -1,3 +1,4 @@
+#include "harness/bundle/bundle.h"
 #include "harness/recording/snapshot/snapshot.h"
 #include "harness/recording/stored.h"
 #include "nets/recorded/recorded.h"
@@ -35,12 +36,24 @@ const oh_frontend oh_snapshot_frontend = {.recognises = is_snapshot, .open = ope
 /* It starts with its format's number and its table of strings, whose first entry is empty. */
 static bool is_recording(const oh_opening *opening) {
     const oh_file *file = opening->file;
+    if (file && opening->context->files->sealed && oh_equal(opening->name, OH_BUNDLE_RECORDING))
+        return true;
     return file && file->length >= 4 && file->bytes[0] == 0x08 &&
            memcmp(file->bytes + 2, "\x12\x00", 2) == 0 && opening->format != OH_ONNX;
 }
 
 static oh_status open_recording(const oh_opening *opening, oh_source **source, oh_error *err) {
-    return open_with(oh_recording_read, opening, source, err);
+    oh_files *files = opening->context->files;
+    oh_opening whole = *opening;
+    whole.name = OH_BUNDLE_WHOLE_RUN;
+    if (!files->sealed || oh_files_get(files, whole.name, &whole.file, err) != OH_OK)
+        return open_with(oh_recording_read, opening, source, err);
+    OH_TRY(open_with(oh_recording_read, &whole, source, err));
+    oh_recording failed;
+    const oh_status status = oh_recording_read(opening->file, &failed, err);
+    if (status == OH_OK) oh_recorded_add_failed_run(*source, &failed);
+    oh_recording_free(&failed);
+    return status == OH_OK ? OH_OK : oh_wrap(err, status, "%s", opening->name);
 }
 
 const oh_frontend oh_recording_frontend = {.recognises = is_recording, .open = open_recording};

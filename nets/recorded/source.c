@@ -1,5 +1,6 @@
 #include <stdlib.h>
 
+#include "harness/bundle/bundle.h"
 #include "harness/recording/granted.h"
 #include "harness/recording/replay.h"
 #include "harness/recording/what_if.h"
@@ -18,6 +19,8 @@ typedef struct {
     oh_source source;
     oh_recording recorded;
     oh_recording transferred; /* the same tables, standing for a run on another card */
+    /* In a program's bundle: the run that failed, where `recorded` is the whole one. Else empty. */
+    oh_recording failed;
     oh_pool_options own_options, options;
     const oh_refusal *fatal; /* or NULL */
     int failed_gpu;
@@ -58,6 +61,13 @@ static oh_what_if question_for(const oh_target *target, int64_t room, oh_pool_op
 static const oh_recording *within(recorded_source *s, const oh_target *target, int64_t room,
                                   oh_pool_options options) {
     const bool same_allocator = same_options(&options, &s->own_options);
+    const oh_recording *limited = s->failed.room ? &s->failed : &s->recorded;
+    if (same_allocator && limited->room && room == limited->room) return limited;
+    if (same_allocator && room < s->failed.room) {
+        const oh_what_if smaller = question_for(target, room, options);
+        const oh_recording *predicted = predict(s, &smaller);
+        return oh_recording_fatal(predicted) ? predicted : &s->failed;
+    }
     if (same_allocator && !s->fatal && oh_recording_never_exceeds(&s->recorded, room))
         return &s->transferred;
     const oh_what_if question = question_for(target, room, options);
@@ -171,6 +181,17 @@ static oh_status refuse_to_fit(struct oh_fit *fit, oh_error *err) {
                    "program itself: ophunt fit --card NAME -- python train.py");
 }
 
+/* What-ifs are not stored: a replay makes them again. */
+static oh_status pack(const oh_answer *a, const oh_words *limit, oh_members *members,
+                      oh_error *err) {
+    (void)limit, (void)err;
+    const recorded_source *s = (const recorded_source *)a->source;
+    oh_bundle_add_recording(members, OH_BUNDLE_RECORDING,
+                            s->failed.room ? &s->failed : &s->recorded);
+    if (s->failed.room) oh_bundle_add_recording(members, OH_BUNDLE_WHOLE_RUN, &s->recorded);
+    return OH_OK;
+}
+
 static void close_source(oh_source *source) {
     recorded_source *s = (recorded_source *)source;
     for (int i = 0; i < s->predictions.count; i++) {
@@ -179,6 +200,7 @@ static void close_source(oh_source *source) {
     }
     free(s->predictions.items);
     oh_recording_free(&s->recorded);
+    oh_recording_free(&s->failed);
 }
 
 static const oh_source_type recorded_type = {
@@ -186,6 +208,7 @@ static const oh_source_type recorded_type = {
     .options = {OH_ABOUT_LIMIT, "--with"},
     .run = run,
     .close = close_source,
+    .pack = pack,
     .answer = answer,
     .remedy = seek_remedy,
     .fit = refuse_to_fit,
@@ -231,4 +254,9 @@ oh_status oh_recorded_open(const oh_opening *opening, oh_recording *recording, o
     for (int i = 0; i < changes->count; i++)
         OH_TRY(apply_change(changes->items[i], &s->options, err));
     return OH_OK;
+}
+
+void oh_recorded_add_failed_run(oh_source *source, oh_recording *failed) {
+    ((recorded_source *)source)->failed = *failed;
+    *failed = (oh_recording){0};
 }
