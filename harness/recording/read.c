@@ -134,7 +134,7 @@ static place place_at(reader *r, uint32_t index) {
     return (place){(uint8_t)stored->gpu, (uint16_t)oh_min(stored->stream, UINT16_MAX)};
 }
 
-static oh_kind kind_of(uint8_t kind) {
+static oh_kind kind_of(uint32_t kind) {
     switch (kind) {
     case OPHUNT__BLOCKS__KIND__PARAMETER:
     case OPHUNT__BLOCKS__KIND__BUFFER: return OH_KIND_PARAMETER;
@@ -212,7 +212,7 @@ static void refuse(reader *r, uint32_t index) {
                                    .form = OH_NO_INDEX,
                                    .stream = at.stream,
                                    .device = at.device,
-                                   .kind = OH_KIND_OTHER};
+                                   .kind = (uint8_t)kind_of(failure->kind)};
     oh_refusal *refusal = oh_recording_refuse(r->recording, &request);
     refusal->survived = failure->survived;
     if (!failure->free_is_unknown) refusal->device_free = size_of(r, failure->free_bytes);

@@ -144,7 +144,7 @@ static void add_event(writer *w, Ophunt__Events__Action action, size_t subject) 
     events->subjects[events->n_subjects++] = (uint32_t)subject;
 }
 
-static size_t add_block(writer *w, const oh_allocation *allocation) {
+static uint8_t stored_kind(const oh_allocation *allocation) {
     static const uint8_t kinds[OH_KIND_COUNT] = {
         [OH_KIND_ACTIVATION] = OPHUNT__BLOCKS__KIND__ACTIVATION,
         [OH_KIND_INPUT] = OPHUNT__BLOCKS__KIND__INPUT,
@@ -153,6 +153,10 @@ static size_t add_block(writer *w, const oh_allocation *allocation) {
         [OH_KIND_OPTIMIZER] = OPHUNT__BLOCKS__KIND__OPTIMIZER_STATE,
         [OH_KIND_SCRATCH] = OPHUNT__BLOCKS__KIND__TEMPORARY,
         [OH_KIND_WORKSPACE] = OPHUNT__BLOCKS__KIND__WORKSPACE};
+    return kinds[allocation->kind];
+}
+
+static size_t add_block(writer *w, const oh_allocation *allocation) {
     Ophunt__Blocks *b = w->message.blocks;
     const size_t index = b->n_addresses;
     b->addresses[b->n_addresses++] = allocation->address;
@@ -162,7 +166,7 @@ static size_t add_block(writer *w, const oh_allocation *allocation) {
     b->sites[b->n_sites++] = (uint32_t)allocation->origin + 1;
     b->layouts[b->n_layouts++] = (uint32_t)(allocation->form + 1);
     b->calls[b->n_calls++] = (uint32_t)allocation->call;
-    b->kinds.data[b->kinds.len++] = kinds[allocation->kind];
+    b->kinds.data[b->kinds.len++] = stored_kind(allocation);
     return index;
 }
 
@@ -183,6 +187,7 @@ static size_t add_failure(writer *w, const oh_refusal *refusal) {
     failure->free_bytes = (uint64_t)oh_max(0, refusal->device_free);
     failure->free_is_unknown = refusal->device_free < 0;
     failure->site = (uint32_t)request->origin + 1;
+    failure->kind = stored_kind(request);
     failure->survived = refusal->survived;
     w->message.failures[w->message.n_failures] = failure;
     return w->message.n_failures++;

@@ -33,7 +33,9 @@ static const oh_target card = {
     .limited = true, .capacity = CARD_MIB * OH_MIB, .context_is_given = true};
 
 static formula new_formula(int64_t batch) {
+    static const oh_request no_options;
     return (formula){{.type = &formula_type,
+                      .request = &no_options,
                       .settings = oh_default_settings(),
                       .batch = batch,
                       .has_batch = true,
