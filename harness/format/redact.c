@@ -20,7 +20,7 @@ static bool is_learnt(const redactor *r, int blob) {
         "Unsqueeze Squeeze ConstantOfShape Mul Div Add Sub Where Equal Less Greater Mod Split TopK "
         "ReduceMean ReduceSum ReduceMax ReduceMin ReduceL2 CumSum Trilu OneHot Sqrt Identity If "
         "ResizeGradient CastLike ResizeNearest UpsampleBilinear ConstantFill Max Min Neg Floor "
-        "Ceil";
+        "Ceil ResizeNearestGradient UpsampleBilinearGradient";
     if (!oh_blob_first_read(&r->values, blob)) return false;
     const char *name = oh_graph_name(r->graph, blob);
     if (strstr(name, "weight") || strstr(name, "bias") || oh_ends_with(name, "_w") ||

@@ -16,7 +16,7 @@ void oh_job_suggest(const oh_job *job, oh_changes *changes) {
     if (oh_job_can_shrink(job) && !job->options.shrink)
         oh_changes_add(changes, OH_HARM_EFFORT, NULL, OH_WORDS("--shrink"));
     if (!runtime->is_eager && !s->free_dead)
-        oh_changes_add(changes, OH_HARM_EFFORT, "memonger.release_blobs_when_used (slower)",
+        oh_changes_add(changes, OH_HARM_EFFORT, "memonger.release_blobs_when_used, with losses in dont_free_blobs",
                        OH_WORDS("--free-dead"));
     if (runtime->upgrade)
         oh_changes_add(changes, OH_HARM_EFFORT, "upgrade PyTorch",

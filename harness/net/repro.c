@@ -5,6 +5,7 @@
 #include "harness/base/bisect.h"
 #include "harness/format/redact.h"
 #include "harness/net/job.h"
+#include "harness/op/element.h"
 #include "harness/report/document.h"
 #include "harness/search/answer.h"
 
@@ -31,6 +32,34 @@ static void add_filled(oh_graph *graph, const char *name, const oh_tensor *tenso
     feed->value.length = oh_tensor_bytes(tensor);
 }
 
+/* For Caffe2's own kernels, which read sizes on the host and take zeros as boxes, labels and
+ * indices, where random values would lead them out of bounds. */
+static void add_caffe2_fill(oh_graph *graph, const oh_node *reader, int blob, const oh_tensor *tensor) {
+    for (int at = 0; at < graph->init.count; at++)
+        if (graph->init.items[at]->outputs[0] == blob) return;
+    const bool sizes = tensor->dtype == OH_I32 || tensor->dtype == OH_I64;
+    const bool scales = tensor->dtype == OH_F32 && tensor->shape.rank == 1 &&
+                        (oh_starts_with(reader->type, "Resize") || oh_starts_with(reader->type, "Upsample"));
+    const bool given = tensor->known && (sizes || scales);
+    const char *type = !given                    ? "ConstantFill"
+                       : scales                  ? "GivenTensorFill"
+                       : tensor->dtype == OH_I32 ? "GivenTensorIntFill"
+                                                 : "GivenTensorInt64Fill";
+    oh_node *fill = oh_graph_add_node(graph, &graph->init, type, OH_NO_IDS, OH_IDS(blob));
+    oh_node_set_ints(graph, fill, "shape", tensor->shape.dim, tensor->shape.rank);
+    const int count = (int)oh_tensor_count(tensor);
+    if (!given) {
+        oh_node_set_int(graph, fill, "dtype", oh_dtype_to_caffe2(tensor->dtype));
+    } else if (scales) {
+        oh_node_set(graph, fill, (oh_arg){.name = "values", .type = OH_ARG_FLOATS, .count = count, .floats = tensor->known});
+    } else {
+        int64_t values[OH_MAX_KNOWN];
+        for (int i = 0; i < count; i++) values[i] = oh_load_int(tensor->known, tensor->dtype, i);
+        oh_node_set_ints(graph, fill, "values", values, count);
+        fill->gpu = OH_HOST;
+    }
+}
+
 /* Whole pages, and the rest in blocks small enough to share one. */
 static void add_ballast(oh_graph *graph, int64_t bytes) {
     const int64_t parts[] = {bytes / PAGE * PAGE, oh_min(bytes % PAGE, OH_MIB),
@@ -52,9 +81,11 @@ static void add_operator(const reducer *r, oh_graph *graph, oh_words *options) {
         const oh_tensor *input = &r->call->inputs[i];
         const char *name = oh_graph_name(whole, failed->inputs[i]);
         node->inputs[i] = oh_graph_blob(graph, name);
-        if (oh_is_set(input) && input->dtype != OH_OPAQUE)
-            add_filled(graph, name, input,
-                       input->known && failed->opset != OH_CAFFE2_OPSET ? OH_HOST : 0, true);
+        if (!oh_is_set(input) || input->dtype == OH_OPAQUE) continue;
+        if (failed->opset == OH_CAFFE2_OPSET)
+            add_caffe2_fill(graph, failed, node->inputs[i], input);
+        else
+            add_filled(graph, name, input, input->known ? OH_HOST : 0, true);
     }
     for (int i = 0; i < failed->output_count; i++)
         node->outputs[i] = oh_graph_blob(graph, oh_graph_name(whole, failed->outputs[i]));

@@ -62,7 +62,7 @@ oh_runner *oh_runner_new(const oh_workload *workload, const oh_settings *setting
     for (int i = 0; i < graph->nodes.count; i++)
         r->trains |= (graph->nodes.items[i]->flags & OH_NODE_BACKWARD) != 0;
     if (runtime->is_eager || settings->free_dead)
-        r->liveness = oh_liveness_of(graph, !runtime->is_eager);
+        r->liveness = oh_liveness_of(graph, runtime->is_eager ? OH_EACH_VALUE : OH_EACH_NAME);
     open_places(r);
     set_scale(r, settings->scale_high);
     return r;

@@ -89,8 +89,8 @@ static void a_clone_changes_alone(void **state) {
 }
 
 /* `expected` lists what dies at each operator: "|a|b c". */
-static void check_deaths(oh_graph *graph, bool keep_unread, const char *expected) {
-    oh_liveness liveness = oh_liveness_of(graph, keep_unread);
+static void check_deaths(oh_graph *graph, oh_release_rule rule, const char *expected) {
+    oh_liveness liveness = oh_liveness_of(graph, rule);
     oh_text text = {0};
     for (int at = 0; at < graph->nodes.count; at++) {
         const int *blobs = NULL;
@@ -108,12 +108,19 @@ static void a_value_dies_at_its_last_reader(void **state) {
     (void)state;
     oh_graph *graph = graph_of("A x -> a; B a -> a; C a -> b unread; D a b -> y");
     *OH_PUSH(graph->outputs) = oh_graph_find(graph, "y");
-    check_deaths(graph, false, "||unread|a b");
-    check_deaths(graph, true, "|||a b");
+    check_deaths(graph, OH_EACH_VALUE, "||unread|a b");
+    check_deaths(graph, OH_EACH_NAME, "|||a b");
     graph->nodes.items[3]->shape_only = 1 << 0;
-    check_deaths(graph, false, "||a unread|b");
+    check_deaths(graph, OH_EACH_VALUE, "||a unread|b");
     oh_node_add_hold(graph, graph->nodes.items[3], oh_graph_find(graph, "unread"));
-    check_deaths(graph, false, "||a|b unread");
+    check_deaths(graph, OH_EACH_VALUE, "||a|b unread");
+    oh_graph_free(graph);
+}
+
+static void caffe2_frees_each_name_once(void **state) {
+    (void)state;
+    oh_graph *graph = graph_of("A -> m; B m -> a; C a -> m; Alias a -> view; Update m view -> m");
+    check_deaths(graph, OH_EACH_NAME, "||||m");
     oh_graph_free(graph);
 }
 
@@ -121,7 +128,7 @@ static void what_an_iteration_hands_on_never_dies(void **state) {
     (void)state;
     oh_graph *graph = graph_of("A sum -> part; B part -> sum weight; C sum weight ->");
     graph->blobs.items[oh_graph_find(graph, "weight")].persistent = true;
-    check_deaths(graph, false, "|part|");
+    check_deaths(graph, OH_EACH_VALUE, "|part|");
     oh_graph_free(graph);
 }
 
@@ -129,7 +136,7 @@ static void a_branch_keeps_all_that_it_touches(void **state) {
     (void)state;
     oh_graph *graph = graph_of("A -> a; A -> b; If c ->; B b ->");
     add_branch(graph, graph->nodes.items[2], "Inner a -> b own");
-    check_deaths(graph, true, "||a own|b");
+    check_deaths(graph, OH_EACH_VALUE, "||a own|b");
     oh_graph_free(graph);
 }
 
@@ -140,6 +147,7 @@ int main(void) {
         cmocka_unit_test(an_edit_speaks_of_the_list_as_it_was),
         cmocka_unit_test(a_clone_changes_alone),
         cmocka_unit_test(a_value_dies_at_its_last_reader),
+        cmocka_unit_test(caffe2_frees_each_name_once),
         cmocka_unit_test(what_an_iteration_hands_on_never_dies),
         cmocka_unit_test(a_branch_keeps_all_that_it_touches),
     };

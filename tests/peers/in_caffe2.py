@@ -1,7 +1,9 @@
-"""The half of test_shrink.py that needs Caffe2's interpreter.
+"""The half of test_in_caffe2.py that needs Caffe2's interpreter.
 
-caffe2_shrink.py derive FOLDER [memonger]       adds Caffe2's own backward pass and update
-caffe2_shrink.py run NET FOLDER EXECUTOR BATCH  trains 3 steps on the CPU, and prints JSON
+in_caffe2.py derive FOLDER [memonger]       adds Caffe2's own backward pass and update
+in_caffe2.py run NET FOLDER EXECUTOR BATCH  trains 3 steps on the CPU, and prints JSON
+in_caffe2.py reproduce REPRO...             runs them on the CPU, without their ballast
+in_caffe2.py release NET OUTPUT             applies memonger.release_blobs_when_used
 """
 
 import hashlib
@@ -82,7 +84,22 @@ def run(path, folder, executor, batch):
     print(json.dumps({"digests": digests, "finite": finite, "peak_bytes": peak}))
 
 
-if sys.argv[1] == "derive":
+def reproduce(path):
+    net = on_cpu(read(path))
+    for op in net.op:
+        if not op.output[0].startswith("ballast"):
+            workspace.RunOperatorOnce(op)
+
+
+if sys.argv[1] == "reproduce":
+    for name in sys.argv[2:]:
+        print(name, file=sys.stderr)
+        reproduce(Path(name))
+        workspace.ResetWorkspace()
+elif sys.argv[1] == "release":
+    released = memonger.release_blobs_when_used(read(Path(sys.argv[2])), set())
+    Path(sys.argv[3]).write_bytes(released.SerializeToString())
+elif sys.argv[1] == "derive":
     derive(Path(sys.argv[2]), "memonger" in sys.argv)
 else:
     run(Path(sys.argv[2]), Path(sys.argv[3]), sys.argv[4], int(sys.argv[5]))

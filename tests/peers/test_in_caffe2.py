@@ -1,12 +1,13 @@
-"""Rewritten nets in real Caffe2, on the CPU. Not in CI; docs/development.md says how to run."""
+"""What ophunt writes, in real Caffe2, on the CPU. Not in CI; docs/development.md says how to run."""
 
 import functools
 import json
 import os
 import subprocess
+import zipfile
 
 import pytest
-from program import ROOT, answer, reference
+from program import ROOT, answer, ophunt, peak, reference
 from shrinking import RandomNet, shrink_hard
 
 # At a batch whose activations outweigh the parameters, so that only recomputing lowers the peak.
@@ -30,7 +31,7 @@ def interpreter():
 def caffe2(*arguments):
     # Large blocks go straight back to the system, so that the resident size is what is held.
     environment = {**os.environ, "MALLOC_MMAP_THRESHOLD_": "65536", "OMP_NUM_THREADS": "1"}
-    command = [interpreter(), ROOT / "tests/peers/caffe2_shrink.py", *map(str, arguments)]
+    command = [interpreter(), ROOT / "tests/peers/in_caffe2.py", *map(str, arguments)]
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout or "null")
@@ -86,3 +87,24 @@ def test_without_its_control_inputs_dag_would_recompute_too_early(tmp_path):
     held, early = (caffe2("run", net, folder, "dag", 8)["peak_bytes"] for net in (small, loose))
     print("dag", held, "without control inputs", early)
     assert held < 0.8 * early
+
+
+@pytest.mark.parametrize("kind", ["RoIAlign", "RoIAlignGradient", "Split", "BatchPermutation"])
+def test_a_repro_runs(tmp_path, kind):
+    run = [ROOT / "docs/examples/faster_rcnn.yaml", "--context", 0, "--no-remedies"]
+    rows = answer(*run)["ops"]
+    grows = (b for a, b in zip(rows, rows[1:]) if b["device_bytes"] > a["device_bytes"])
+    row = next(row for row in grows if row["type"] == kind)
+    ophunt(*run, "--memory", row["device_bytes"] - 1, "--report", tmp_path / "r.zip", status=1)
+    repro = zipfile.ZipFile(tmp_path / "r.zip").extract("repro.pbtxt", tmp_path)
+    assert f'type: "{kind}"' in (tmp_path / "repro.pbtxt").read_text()
+    caffe2("reproduce", repro)
+
+
+@pytest.mark.parametrize("name", ["resnet50_train", "resnet50_train_memonger"])
+def test_free_dead_is_release_blobs_when_used(tmp_path, name):
+    folder = reference(f"caffe2/nets/{name}")
+    caffe2("release", folder / "net.pb", tmp_path / "net.pb")
+    inputs = ["--input", "data=2x3x224x224", "--input", "label=2:int32"]
+    real = peak("tensor_bytes", tmp_path / "net.pb", folder / "init_net.pb", *inputs)
+    assert peak("tensor_bytes", folder / "net.pb", "--free-dead") == pytest.approx(real, abs=4)
