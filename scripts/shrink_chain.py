@@ -24,7 +24,7 @@ def net_text(layers: int) -> str:
 
 
 def fewest_repeats(layers: int, blocks: int) -> int:
-    """Griewank and Walther, "Algorithm 799: Revolve" (2000), proposition 1."""
+    """Griewank and Walther, "Algorithm 799: Revolve" (2000): C(s + r, s) steps in r passes."""
     slots = blocks - BUSY_BLOCKS + 1  # the input is a checkpoint that costs nothing
     passes = 1
     while math.comb(slots + passes, slots) < layers:
