@@ -53,14 +53,10 @@ void *oh_realloc(void *block, size_t count, size_t item_bytes) {
     return moved;
 }
 
-void *oh_grow(void *items, int count, int *capacity, size_t item_bytes) {
-    if (count == *capacity || !items) {
-        if (count > INT_MAX / 2) exhausted();
-        *capacity = count ? 2 * count : 8;
-        items = oh_realloc(items, (size_t)*capacity, item_bytes);
-    }
-    memset((char *)items + (size_t)count * item_bytes, 0, item_bytes);
-    return items;
+void *oh_enlarge(void *items, int count, int *capacity, size_t item_bytes) {
+    if (count > INT_MAX / 2) exhausted();
+    *capacity = count ? 2 * count : 8;
+    return oh_realloc(items, (size_t)*capacity, item_bytes);
 }
 
 static char *add_chunk(oh_arena *arena, size_t bytes) {
@@ -70,13 +66,22 @@ static char *add_chunk(oh_arena *arena, size_t bytes) {
     return chunk->bytes;
 }
 
-void *oh_arena_alloc(oh_arena *arena, size_t count, size_t item_bytes) {
+/* Apart, so that the usual case needs no stack frame. */
+static __attribute__((noinline)) void *alloc_in_new_chunk(oh_arena *arena, size_t count,
+                                                          size_t item_bytes) {
     const size_t bytes = (total_bytes(count, item_bytes) + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
     if (bytes > CHUNK_BYTES / 4) return add_chunk(arena, bytes);
-    if (bytes > arena->left || !arena->next) {
-        arena->next = add_chunk(arena, CHUNK_BYTES);
-        arena->left = CHUNK_BYTES;
-    }
+    char *block = add_chunk(arena, CHUNK_BYTES);
+    arena->next = block + bytes;
+    arena->left = CHUNK_BYTES - bytes;
+    return block;
+}
+
+void *oh_arena_alloc(oh_arena *arena, size_t count, size_t item_bytes) {
+    size_t bytes;
+    if (__builtin_mul_overflow(count, item_bytes, &bytes) || bytes >= arena->left || !arena->next)
+        return alloc_in_new_chunk(arena, count, item_bytes);
+    bytes = bytes ? (bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT : ALIGNMENT;
     char *block = arena->next;
     arena->next += bytes;
     arena->left -= bytes;
@@ -96,8 +101,10 @@ char *oh_arena_string(oh_arena *arena, const char *text) {
 char *oh_arena_printf(oh_arena *arena, const char *format, ...) {
     va_list args;
     va_start(args, format);
-    const size_t size = (size_t)vsnprintf(NULL, 0, format, args) + 1;
+    char line[256];
+    const size_t size = (size_t)vsnprintf(line, sizeof line, format, args) + 1;
     va_end(args);
+    if (size && size <= sizeof line) return oh_arena_copy(arena, line, size - 1);
     char *text = oh_arena_alloc(arena, size, 1);
     va_start(args, format);
     vsnprintf(text, size, format, args);

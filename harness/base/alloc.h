@@ -4,6 +4,7 @@
 
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 #include "harness/base/error.h"
 
@@ -27,8 +28,14 @@ void oh_alloc_fail_after(int64_t count);
     ((vector).items =                                                                              \
          oh_grow((vector).items, (vector).count, &(vector).capacity, sizeof *(vector).items),      \
      &(vector).items[(vector).count++])
-void *oh_grow(void *items, int count, int *capacity, size_t item_bytes)
+void *oh_enlarge(void *items, int count, int *capacity, size_t item_bytes)
     __attribute__((returns_nonnull));
+
+static inline void *oh_grow(void *items, int count, int *capacity, size_t item_bytes) {
+    if (count == *capacity || !items) items = oh_enlarge(items, count, capacity, item_bytes);
+    memset((char *)items + (size_t)count * item_bytes, 0, item_bytes);
+    return items;
+}
 
 /* Many small blocks that are freed together; zeroed is empty. */
 typedef struct {

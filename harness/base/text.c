@@ -55,15 +55,6 @@ void oh_text_free(oh_text *text) {
     *text = (oh_text){0};
 }
 
-bool oh_starts_with(const char *string, const char *prefix) {
-    return strncmp(string, prefix, strlen(prefix)) == 0;
-}
-
-bool oh_ends_with(const char *string, const char *suffix) {
-    const size_t length = strlen(string), tail = strlen(suffix);
-    return length >= tail && memcmp(string + length - tail, suffix, tail) == 0;
-}
-
 bool oh_has_word(const char *list, const char *word) {
     const size_t length = strlen(word);
     if (!list || !length) return false;
@@ -74,6 +65,12 @@ bool oh_has_word(const char *list, const char *word) {
 
 enum { LONGEST_NOTE = 1024 };
 
+bool oh_notes_have(const oh_notes *notes, const char *line) {
+    for (int i = 0; i < notes->lines.count; i++)
+        if (oh_equal(notes->lines.items[i], line)) return true;
+    return false;
+}
+
 void oh_notes_add(oh_notes *notes, const char *format, ...) {
     if (!notes || notes->lines.count >= MAX_NOTES) return;
     char line[LONGEST_NOTE];
@@ -81,8 +78,7 @@ void oh_notes_add(oh_notes *notes, const char *format, ...) {
     va_start(args, format);
     vsnprintf(line, sizeof line, format, args);
     va_end(args);
-    for (int i = 0; i < notes->lines.count; i++)
-        if (oh_equal(notes->lines.items[i], line)) return;
+    if (oh_notes_have(notes, line)) return;
     const size_t size = strlen(line) + 1;
     char **slot = OH_PUSH(notes->lines);
     *slot = memcpy(oh_alloc(size, 1), line, size);

@@ -24,8 +24,13 @@ void oh_text_free(oh_text *text);
 static inline bool oh_equal(const char *a, const char *b) {
     return a[0] == b[0] && strcmp(a, b) == 0;
 }
-bool oh_starts_with(const char *string, const char *prefix);
-bool oh_ends_with(const char *string, const char *suffix);
+static inline bool oh_starts_with(const char *string, const char *prefix) {
+    return !prefix[0] || (string[0] == prefix[0] && strncmp(string, prefix, strlen(prefix)) == 0);
+}
+static inline bool oh_ends_with(const char *string, const char *suffix) {
+    const size_t length = strlen(string), tail = strlen(suffix);
+    return length >= tail && memcmp(string + length - tail, suffix, tail) == 0;
+}
 /* Whether `word` is in the space-separated `list`, which may be NULL. */
 bool oh_has_word(const char *list, const char *word);
 
@@ -34,6 +39,7 @@ typedef struct {
     OH_VECTOR(char *) lines;
 } oh_notes;
 
+bool oh_notes_have(const oh_notes *notes, const char *line);
 /* `notes` may be NULL. */
 void oh_notes_add(oh_notes *notes, const char *format, ...) OH_PRINTF(2, 3);
 void oh_notes_add_to_both(oh_notes *first, oh_notes *second, const char *format, ...)

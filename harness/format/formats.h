@@ -20,8 +20,12 @@ typedef struct {
     const oh_text *outline_of_init; /* for writing */
     bool init_is_outline;           /* after reading */
     bool holds_init;                /* after reading: its own first operators are its init net */
+    bool is_parallel; /* after reading: its executor runs branches side by side, as `dag` does */
+    bool is_only_run; /* for reading: it will not be written, so it need not keep its originals */
 } oh_net_extras;
 
+/* The binary form of a text NetDef. Close it whatever the status. */
+oh_status oh_netdef_encode(const oh_text *text, oh_file *binary, oh_notes *warnings, oh_error *err);
 /* Appends to the graph's init net or main net. `text`, if not NULL, is read in place of `file`. */
 oh_status oh_netdef_read(oh_graph *graph, const oh_file *file, const oh_text *text, bool as_init,
                          oh_net_extras *extras, oh_notes *warnings, oh_error *err);

@@ -14,6 +14,7 @@ typedef struct {
     oh_import im;
     int default_gpu; /* for a file that names no GPU; else OH_HOST */
     oh_nodes read;   /* the file's own operators so far, which ophunt_forward counts */
+    bool keeps_originals;
 } reader;
 
 static oh_status read_tensor(oh_import *im, const Caffe2__TensorProto *proto, oh_constant *tensor) {
@@ -52,7 +53,7 @@ static oh_status read_subnet(reader *r, const Caffe2__NetDef *proto, int gpu, oh
 static oh_status read_argument(reader *r, const Caffe2__Argument *proto, int gpu, oh_arg *arg) {
     oh_arena *arena = &r->im.graph->arena;
     *arg = oh_import_plain_arg(&r->im, proto->name, OH_PLAIN_VALUE(proto));
-    arg->original = proto;
+    if (r->keeps_originals) arg->original = proto;
     if (proto->n) {
         oh_subnet *net = oh_arena_alloc(arena, 1, sizeof *net);
         arg->type = OH_ARG_NET;
@@ -113,9 +114,9 @@ static oh_status read_operator(reader *r, const Caffe2__OperatorDef *proto, int 
     OH_TRY(oh_import_node(&r->im, proto->type, proto->input, proto->n_input, proto->output,
                           proto->n_output, proto->n_arg, made));
     oh_node *node = *made;
-    node->original = proto;
-    if (proto->name) node->name = proto->name;
-    if (proto->engine) node->engine = proto->engine;
+    if (r->keeps_originals) node->original = proto;
+    node->name = oh_import_string(&r->im, proto->name);
+    node->engine = oh_import_string(&r->im, proto->engine);
     node->control_count = (int)proto->n_control_input;
     node->controls = read_blobs(r, (const char *const *)proto->control_input, node->control_count);
     node->flags = proto->is_gradient_op ? OH_NODE_BACKWARD : 0;
@@ -242,25 +243,34 @@ static oh_status read_net(reader *r, const Caffe2__NetDef *net, bool as_init,
     }
     if (as_init) return OH_OK;
     if (extras) extras->holds_init = init_count > 0;
-    graph->original = net;
+    if (r->keeps_originals) graph->original = net;
     graph->name = oh_import_string(&r->im, net->name);
     for (size_t i = 0; i < net->n_external_output; i++) {
         const int blob = oh_graph_find(graph, net->external_output[i]);
         if (blob != OH_NO_BLOB) *OH_PUSH(graph->outputs) = blob;
     }
+    if (extras)
+        extras->is_parallel = net->type && *net->type && !oh_starts_with(net->type, "simple");
     if (extras && net->type && oh_equal(net->type, "simple_refcount"))
         *OH_PUSH(extras->options) = "--free-dead";
     return read_late_arguments(r, net, extras);
+}
+
+oh_status oh_netdef_encode(const oh_text *text, oh_file *binary, oh_notes *warnings,
+                           oh_error *err) {
+    oh_text wire = {0};
+    const oh_status status = oh_text_proto_parse(&caffe2__net_def__descriptor, oh_text_string(text),
+                                                 &wire, warnings, err);
+    *binary = (oh_file){.bytes = (uint8_t *)wire.bytes, .length = wire.length};
+    return status;
 }
 
 oh_status oh_netdef_read(oh_graph *graph, const oh_file *file, const oh_text *text, bool as_init,
                          oh_net_extras *extras, oh_notes *warnings, oh_error *err) {
     oh_file encoded;
     if (text) {
-        oh_text wire = {0};
-        const oh_status status = oh_text_proto_parse(&caffe2__net_def__descriptor,
-                                                     oh_text_string(text), &wire, warnings, err);
-        encoded = *OH_PUSH(graph->files) = (oh_file){(uint8_t *)wire.bytes, wire.length};
+        const oh_status status = oh_netdef_encode(text, &encoded, warnings, err);
+        *OH_PUSH(graph->files) = encoded;
         OH_TRY(status);
         file = &encoded;
     }
@@ -268,16 +278,19 @@ oh_status oh_netdef_read(oh_graph *graph, const oh_file *file, const oh_text *te
         graph->init.count = 0;
         extras->init_is_outline = false;
     }
+    reader r = {.im = {.graph = graph, .file = file, .err = err},
+                .default_gpu = OH_HOST,
+                .keeps_originals = !extras || !extras->is_only_run};
+    oh_arena passing = {0}, *arena = r.keeps_originals ? &graph->arena : &passing;
     Caffe2__NetDef *net;
-    reader r = {.im = {.graph = graph, .file = file, .err = err}, .default_gpu = OH_HOST};
-    oh_status status =
-        oh_proto_unpack(&caffe2__net_def__descriptor, file, &graph->arena, &net, err);
+    oh_status status = oh_proto_unpack(&caffe2__net_def__descriptor, file, arena, &net, err);
     if (status == OH_OK && !net->n_op && !as_init)
         status = oh_fail(err, OH_INVALID,
                          "it holds no operators; give a Caffe2 NetDef, an ONNX model or a config");
     if (status == OH_OK) status = read_net(&r, net, as_init, extras);
-    if (status == OH_OK) oh_proto_restore_values(&net->base, file, &graph->arena);
+    if (status == OH_OK && r.keeps_originals) oh_proto_restore_values(&net->base, file, arena);
     free(r.read.items);
+    oh_arena_free(&passing);
     return status;
 }
 

@@ -2,25 +2,28 @@
 
 #include <stdlib.h>
 
-/* The list is walked twice: to count each value's uses, and then to put them in their places. */
+typedef struct {
+    oh_use use;
+    int value;
+} found_use;
+
 typedef struct {
     oh_values *values;
-    bool records;
     int position;
-    int *operand; /* where the listed node's next operand goes */
+    int *operand;               /* where the listed node's next operand goes */
+    OH_VECTOR(found_use) found; /* in the order that they run */
 } walk;
 
 static int use(walk *w, int blob, oh_use how) {
     if (blob == OH_NO_BLOB) return OH_NO_VALUE;
-    oh_values *values = w->values;
-    oh_value *value = &values->items[values->last[blob]];
+    const int value = w->values->last[blob];
     how.position = w->position;
-    if (w->records) values->all_uses[value->uses - values->all_uses + value->use_count] = how;
-    value->use_count++;
-    return values->last[blob];
+    *OH_PUSH(w->found) = (found_use){how, value};
+    w->values->items[value].use_count++;
+    return value;
 }
 
-static void use_each(walk *w, const int *blobs, int count, oh_use how, int *found) {
+static inline void use_each(walk *w, const int *blobs, int count, oh_use how, int *found) {
     for (how.index = 0; how.index < count; how.index++) {
         const int value = use(w, blobs[how.index], how);
         if (found) found[how.index] = value;
@@ -32,12 +35,11 @@ static int overwrite(walk *w, oh_node *node, int blob, bool in_subnet) {
     if (in_subnet) use(w, blob, (oh_use){.node = node, .kind = OH_USE_FALLBACK, .in_subnet = true});
     oh_values *values = w->values;
     const int made = values->count++;
-    if (!w->records)
-        values->items[made] = (oh_value){.blob = blob,
-                                         .position = w->position,
-                                         .writer = node,
-                                         .next = OH_NO_VALUE,
-                                         .in_subnet = in_subnet};
+    values->items[made] = (oh_value){.blob = blob,
+                                     .position = w->position,
+                                     .writer = node,
+                                     .next = OH_NO_VALUE,
+                                     .in_subnet = in_subnet};
     values->items[values->last[blob]].next = made;
     return values->last[blob] = made;
 }
@@ -66,35 +68,27 @@ static void walk_over(walk *w, oh_node *node, bool in_subnet) {
     use_each(w, node->holds, node->hold_count, how, held);
 }
 
-static void walk_list(oh_values *values, const oh_nodes *list, bool records) {
-    values->count = values->blob_count;
-    for (int blob = 0; blob < values->blob_count; blob++) values->last[blob] = blob;
-    for (walk w = {.values = values, .records = records}; w.position < list->count; w.position++) {
-        w.operand = values->operands + values->first_operand[w.position];
-        walk_over(&w, list->items[w.position], false);
-    }
-}
-
 static oh_status count_outputs(oh_node *node, void *count) {
     *(size_t *)count += (size_t)node->output_count;
     return OH_OK;
 }
 
-static void make_room_for_uses(oh_values *values) {
-    size_t total = 0;
-    for (int i = 0; i < values->count; i++) total += (size_t)values->items[i].use_count;
-    const oh_use *next = values->all_uses = oh_alloc(total, sizeof(oh_use));
-    for (oh_value *value = values->items; value < values->items + values->count; value++) {
-        value->uses = next;
-        next += value->use_count;
-        value->use_count = 0;
+/* A counting sort by value. */
+static void hand_out_uses(const walk *w) {
+    oh_values *values = w->values;
+    oh_use *next = values->all_uses = oh_realloc(NULL, (size_t)w->found.count, sizeof(oh_use));
+    for (oh_value *value = values->items; value < values->items + values->count; value++)
+        value->uses = next += value->use_count;
+    for (int i = w->found.count - 1; i >= 0; i--) {
+        oh_value *value = &values->items[w->found.items[i].value];
+        values->all_uses[--value->uses - values->all_uses] = w->found.items[i].use;
     }
 }
 
 oh_values oh_values_of(const oh_graph *graph, const oh_nodes *list) {
     size_t most = (size_t)graph->blobs.count;
     oh_nodes_visit(list->items, list->count, count_outputs, &most);
-    oh_values values = {.items = oh_alloc(most, sizeof(oh_value)),
+    oh_values values = {.items = oh_realloc(NULL, most, sizeof(oh_value)),
                         .blob_count = graph->blobs.count,
                         .last = oh_alloc((size_t)graph->blobs.count, sizeof(int)),
                         .first_operand = oh_alloc((size_t)list->count + 1, sizeof(int)),
@@ -105,12 +99,18 @@ oh_values oh_values_of(const oh_graph *graph, const oh_nodes *list) {
                                        node->output_count + node->hold_count + node->control_count;
     }
     values.operands = oh_alloc((size_t)values.first_operand[list->count], sizeof(int));
-    for (int blob = 0; blob < values.blob_count; blob++)
+    for (; values.count < values.blob_count; values.count++) {
+        const int blob = values.last[values.count] = values.count;
         values.items[blob] =
             (oh_value){.blob = blob, .position = OH_NO_POSITION, .next = OH_NO_VALUE};
-    walk_list(&values, list, false);
-    make_room_for_uses(&values);
-    walk_list(&values, list, true);
+    }
+    walk w = {.values = &values};
+    for (; w.position < list->count; w.position++) {
+        w.operand = values.operands + values.first_operand[w.position];
+        walk_over(&w, list->items[w.position], false);
+    }
+    hand_out_uses(&w);
+    free(w.found.items);
     return values;
 }
 

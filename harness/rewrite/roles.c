@@ -9,8 +9,9 @@ static bool has_bit(uint32_t bits, int index) {
 }
 
 static bool names_gradient(const char *name) {
-    return oh_ends_with(name, "_grad") || strstr(name, "_grad_autosplit_") ||
-           oh_ends_with(name, "_grad_copy");
+    const char *rest = strstr(name, "_grad");
+    return rest && (oh_ends_with(rest, "_grad") || strstr(rest, "_grad_autosplit_") ||
+                    oh_ends_with(rest, "_grad_copy"));
 }
 
 static void set_kind(oh_graph *graph, int blob, oh_kind kind) {
@@ -51,7 +52,7 @@ static void mark_phase(oh_graph *graph, oh_node *node) {
                          !(node->flags & OH_NODE_BACKWARD) &&
                          oh_ends_with(oh_graph_name(graph, first), "_b_grad");
     if (has_flag(node, OH_OP_OPTIMIZER) || decays || doubles) node->flags |= OH_NODE_UPDATE;
-    if (node->flags & (OH_NODE_UPDATE | OH_NODE_CYCLE_START)) return;
+    if (node->flags & (OH_NODE_BACKWARD | OH_NODE_UPDATE | OH_NODE_CYCLE_START)) return;
     if (oh_ends_with(node->type, "Gradient") && !oh_equal(node->type, "StopGradient"))
         node->flags |= OH_NODE_BACKWARD;
     if (node->opset == OH_CAFFE2_OPSET && names_gradient(oh_graph_name(graph, first)))

@@ -9,8 +9,21 @@
 
 typedef enum { AS_INIT, AS_CONFIG } file_role;
 
-static oh_status read_content(oh_job *job, const oh_file *file, file_role role, oh_text *text,
-                              oh_error *err) {
+/* Each remedy opens the net again, and then finds the binary form in place of the text. */
+static oh_status read_netdef(oh_job *job, const char *path, const oh_file *file,
+                             const oh_text *text, bool as_init, oh_error *err) {
+    if (text) {
+        oh_file binary;
+        const oh_status status = oh_netdef_encode(text, &binary, &job->source.warnings, err);
+        if (status != OH_OK) oh_file_close(&binary);
+        OH_TRY(status);
+        file = oh_files_add(job->source.context->files, path, binary);
+    }
+    return oh_netdef_read(job->graph, file, NULL, as_init, &job->extras, NULL, err);
+}
+
+static oh_status read_content(oh_job *job, const char *path, const oh_file *file, file_role role,
+                              oh_text *text, oh_error *err) {
     oh_format format;
     if (role == AS_INIT && !file->length) return OH_OK;
     OH_TRY(oh_sniff(file, &format, text, err));
@@ -20,15 +33,14 @@ static oh_status read_content(oh_job *job, const oh_file *file, file_role role, 
         return oh_fail(err, OH_INVALID, "INIT must be a NetDef%s",
                        format == OH_YAML ? "; give a config with --config" : "");
     if (format == OH_YAML) return oh_yaml_read(text, &job->config, &job->source.warnings, err);
-    return oh_netdef_read(job->graph, file, format == OH_NETDEF_TEXT ? text : NULL, true,
-                          &job->extras, &job->source.warnings, err);
+    return read_netdef(job, path, file, format == OH_NETDEF_TEXT ? text : NULL, true, err);
 }
 
 static oh_status read_file(oh_job *job, const char *path, file_role role, oh_error *err) {
     const oh_file *file;
     OH_TRY(oh_files_get(job->source.context->files, path, &file, err));
     oh_text text = {0};
-    const oh_status status = read_content(job, file, role, &text, err);
+    const oh_status status = read_content(job, path, file, role, &text, err);
     oh_text_free(&text);
     return status == OH_OK ? OH_OK : oh_wrap(err, status, "%s", path);
 }
@@ -66,8 +78,8 @@ static const char *find_init(oh_job *job) {
 static oh_status read_companions(oh_job *job, oh_error *err) {
     const oh_request *typed = job->source.request;
     const char *init = typed->operands.count > 1 ? typed->operands.items[1] : NULL;
-    if (!init && !fills_its_weights(job) && (init = find_init(job)))
-        oh_notes_add(&job->source.used, "%s", init);
+    const char *beside = init ? NULL : find_init(job);
+    if (beside && !fills_its_weights(job)) oh_notes_add(&job->source.used, "%s", init = beside);
     if (init) OH_TRY(read_file(job, init, AS_INIT, err));
     if (init && only_fills(&job->graph->nodes) && !only_fills(&job->graph->init))
         return oh_fail(err, OH_INVALID,
@@ -94,9 +106,9 @@ static oh_status open_net(const oh_opening *opening, oh_source **source, oh_erro
     *source = &job->source;
     if (opening->request->operands.count > 2)
         return oh_fail(err, OH_INVALID, "give one NET and at most one INIT; see --help");
-    const oh_status status = oh_netdef_read(
-        job->graph, opening->file, opening->format == OH_NETDEF_TEXT ? opening->text : NULL, false,
-        &job->extras, &job->source.warnings, err);
+    job->extras.is_only_run = opening->purpose != OH_TO_SAVE && !opening->request->output;
+    const oh_text *text = opening->format == OH_NETDEF_TEXT ? opening->text : NULL;
+    const oh_status status = read_netdef(job, opening->name, opening->file, text, false, err);
     if (status != OH_OK) return oh_wrap(err, status, "%s", opening->name);
     OH_TRY(job->graph->opset == OH_CAFFE2_OPSET ? read_companions(job, err)
                                                 : oh_refuse_companions(job, err));
