@@ -72,7 +72,7 @@ static oh_status report(oh_command *command, oh_shrunk_file *result, const oh_ta
     command->request.output = NULL; /* that was the net's place */
     oh_document doc = {0};
     add_changes(&doc, &result->changes);
-    oh_document_notes(&doc, "Assumptions", &result->assumptions);
+    oh_document_assumptions(&doc, &result->assumptions, &result->warnings);
     oh_document_add(&doc, OH_HEADING, "Result");
     add_verdict(&doc, result, target, path);
     return oh_cli_emit_document(command, &doc, result_json(result, path), NULL);

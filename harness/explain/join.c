@@ -247,7 +247,7 @@ static void rank_suspects(const oh_log *log, const oh_answer *a, oh_document *do
 
 void oh_report_run(oh_document *doc, const oh_answer *answer, json_t *json) {
     oh_report_remedies(doc, answer);
-    oh_document_notes(doc, "Assumptions", &answer->assumptions);
+    oh_document_assumptions(doc, &answer->assumptions, &answer->warnings);
     oh_report_verdict(doc, answer);
     json_t *run = oh_answer_json(answer, false);
     json_object_del(run, "ops");

@@ -16,7 +16,8 @@ void oh_job_suggest(const oh_job *job, oh_changes *changes) {
     if (oh_job_can_shrink(job) && !job->options.shrink)
         oh_changes_add(changes, OH_HARM_EFFORT, NULL, OH_WORDS("--shrink"));
     if (!runtime->is_eager && !s->free_dead)
-        oh_changes_add(changes, OH_HARM_EFFORT, "memonger.release_blobs_when_used, with losses in dont_free_blobs",
+        oh_changes_add(changes, OH_HARM_EFFORT,
+                       "memonger.release_blobs_when_used, with losses in dont_free_blobs",
                        OH_WORDS("--free-dead"));
     if (runtime->upgrade)
         oh_changes_add(changes, OH_HARM_EFFORT, "upgrade PyTorch",
@@ -53,10 +54,13 @@ const char *oh_job_describe_batch(const oh_job *job, int64_t batch, oh_arena *ar
 const char *oh_job_describe_scale(const oh_job *job, double scale, oh_arena *arena) {
     for (int i = 0; i < job->graph->feeds.count; i++) {
         const oh_feed *feed = &job->graph->feeds.items[i];
-        if (!feed->image_axis) continue;
+        if (!feed->scaled_axes) continue;
         const oh_shape shape = oh_workload_feed_shape(&job->workload, feed, 0, scale);
-        return oh_arena_printf(arena, "images of %" PRId64 "x%" PRId64, shape.dim[feed->image_axis],
-                               shape.dim[feed->image_axis + 1]);
+        const int64_t *side = &shape.dim[feed->image_axis];
+        if (feed->scaled_axes == 3)
+            return oh_arena_printf(arena, "volumes of %" PRId64 "x%" PRId64 "x%" PRId64, side[0],
+                                   side[1], side[2]);
+        return oh_arena_printf(arena, "images of %" PRId64 "x%" PRId64, side[0], side[1]);
     }
     return oh_arena_printf(arena, "images %g times as high and wide", scale);
 }

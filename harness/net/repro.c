@@ -34,12 +34,14 @@ static void add_filled(oh_graph *graph, const char *name, const oh_tensor *tenso
 
 /* For Caffe2's own kernels, which read sizes on the host and take zeros as boxes, labels and
  * indices, where random values would lead them out of bounds. */
-static void add_caffe2_fill(oh_graph *graph, const oh_node *reader, int blob, const oh_tensor *tensor) {
+static void add_caffe2_fill(oh_graph *graph, const oh_node *reader, int blob,
+                            const oh_tensor *tensor) {
     for (int at = 0; at < graph->init.count; at++)
         if (graph->init.items[at]->outputs[0] == blob) return;
     const bool sizes = tensor->dtype == OH_I32 || tensor->dtype == OH_I64;
-    const bool scales = tensor->dtype == OH_F32 && tensor->shape.rank == 1 &&
-                        (oh_starts_with(reader->type, "Resize") || oh_starts_with(reader->type, "Upsample"));
+    const bool scales =
+        tensor->dtype == OH_F32 && tensor->shape.rank == 1 &&
+        (oh_starts_with(reader->type, "Resize") || oh_starts_with(reader->type, "Upsample"));
     const bool given = tensor->known && (sizes || scales);
     const char *type = !given                    ? "ConstantFill"
                        : scales                  ? "GivenTensorFill"
@@ -51,7 +53,10 @@ static void add_caffe2_fill(oh_graph *graph, const oh_node *reader, int blob, co
     if (!given) {
         oh_node_set_int(graph, fill, "dtype", oh_dtype_to_caffe2(tensor->dtype));
     } else if (scales) {
-        oh_node_set(graph, fill, (oh_arg){.name = "values", .type = OH_ARG_FLOATS, .count = count, .floats = tensor->known});
+        oh_node_set(
+            graph, fill,
+            (oh_arg){
+                .name = "values", .type = OH_ARG_FLOATS, .count = count, .floats = tensor->known});
     } else {
         int64_t values[OH_MAX_KNOWN];
         for (int i = 0; i < count; i++) values[i] = oh_load_int(tensor->known, tensor->dtype, i);

@@ -5,6 +5,7 @@
 #include "harness/format/redact.h"
 #include "harness/graph/edit.h"
 #include "harness/net/shrink.h"
+#include "harness/search/answer.h"
 
 typedef struct {
     oh_job *job;
@@ -137,16 +138,26 @@ static oh_status write_file(const exporter *e, const char *path) {
     return status;
 }
 
-static oh_status need_of(oh_source *source, const oh_target *target, oh_verdict *verdict,
-                         int64_t *bytes, oh_error *err) {
-    oh_settings settings = oh_target_settings(target, &source->settings);
-    oh_trial trial = {.verdict = OH_OOM};
-    if (verdict) OH_TRY(oh_try(source, target, &settings, &trial, err));
-    if (verdict) *verdict = trial.verdict;
-    settings = oh_unlimited(&settings);
-    if (trial.verdict == OH_OOM) OH_TRY(oh_try(source, target, &settings, &trial, err));
+static oh_status need_of(oh_source *source, const oh_target *target, int64_t *bytes,
+                         oh_error *err) {
+    const oh_settings settings = oh_target_settings(target, &source->settings);
+    const oh_settings unlimited = oh_unlimited(&settings);
+    oh_trial trial;
+    OH_TRY(oh_try(source, target, &unlimited, &trial, err));
     *bytes = trial.device_bytes;
     return OH_OK;
+}
+
+static oh_status judge(oh_source *source, const oh_target *target, oh_shrunk_file *result,
+                       oh_error *err) {
+    oh_answer answer;
+    const oh_status status = oh_answer_find(&answer, source, target, err);
+    result->verdict = answer.verdict;
+    result->after_bytes = oh_trace_device_bytes(answer.need);
+    oh_notes_merge(&result->assumptions, &answer.assumptions);
+    oh_notes_merge(&result->warnings, &answer.warnings);
+    oh_answer_free(&answer);
+    return status;
 }
 
 /* The verdict is that of the file, with nothing beside it. */
@@ -159,12 +170,15 @@ static oh_status read_back(const oh_job *job, const oh_target *target, oh_shrunk
     context.files = &files;
     oh_request request;
     oh_source *source = NULL;
-    oh_status status = oh_request_parse(OH_WORDS("the rewritten net"), &request, err);
+    oh_words words = {0};
+    oh_words_add(&words, OH_WORDS("the rewritten net"));
+    oh_request_select(job->source.request, OH_ABOUT_LIMIT, &words);
+    oh_status status = oh_request_parse(words.items, words.count, &request, err);
     if (status == OH_OK) status = oh_source_open(&context, &request, OH_TO_RUN, &source, err);
-    if (status == OH_OK)
-        status = need_of(source, target, &result->verdict, &result->after_bytes, err);
+    if (status == OH_OK) status = judge(source, target, result, err);
     oh_source_close(source);
     oh_request_free(&request);
+    free(words.items);
     oh_files_close(&files);
     return status;
 }
@@ -187,7 +201,7 @@ oh_status oh_job_write_shrunk(oh_job *job, const oh_target *target, const char *
     OH_TRY(oh_job_check_name(path, err));
     job->options.shrink = false;
     oh_source *loaded = NULL;
-    oh_status status = need_of(&job->source, target, NULL, &result->before_bytes, err);
+    oh_status status = need_of(&job->source, target, &result->before_bytes, err);
     if (status == OH_OK) status = oh_job_shrink(job, target, &result->changes, err);
     if (status == OH_OK)
         status = oh_source_open(job->source.context, job->source.request, OH_TO_SAVE, &loaded, err);
@@ -203,10 +217,12 @@ oh_status oh_job_write_shrunk(oh_job *job, const oh_target *target, const char *
     oh_source_close(loaded);
     OH_TRY(status);
     oh_notes_merge(&result->assumptions, &job->source.assumptions);
-    oh_notes_merge(&result->assumptions, &target->assumptions);
-    oh_notes_add(&result->assumptions,
-                 "Operators run in their order. The `dag` executor may run "
-                 "branches side by side, which then need their memory at once.");
+    oh_notes_merge(&result->warnings, &job->source.warnings);
+    const bool could_turn = job->extras.is_parallel && result->changes.freed;
+    oh_notes_add_to_both(
+        &result->assumptions, could_turn ? &result->warnings : NULL,
+        "Operators run in their order. Under `dag`, branches that run side by side need their "
+        "memory at once; if it then fails, set the net's type to `simple`.");
     return read_back(job, target, result, err);
 }
 

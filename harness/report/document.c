@@ -48,6 +48,16 @@ void oh_document_notes(oh_document *doc, const char *heading, const oh_notes *no
         oh_document_add(doc, OH_DETAIL, "%s", notes->lines.items[i]);
 }
 
+void oh_document_assumptions(oh_document *doc, const oh_notes *assumptions,
+                             const oh_notes *warnings) {
+    int shown = 0;
+    for (int i = 0; i < assumptions->lines.count; i++) {
+        if (oh_notes_have(warnings, assumptions->lines.items[i])) continue;
+        if (!shown++) oh_document_add(doc, OH_HEADING, "Assumptions");
+        oh_document_add(doc, OH_DETAIL, "%s", assumptions->lines.items[i]);
+    }
+}
+
 void oh_document_free(oh_document *doc) {
     for (int i = 0; i < doc->parts.count; i++) free(doc->parts.items[i].cells.items);
     free(doc->parts.items);

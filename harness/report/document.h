@@ -38,6 +38,9 @@ void oh_document_grid(oh_document *doc, const char *titles);
 void oh_document_cell(oh_document *doc, const char *format, ...) OH_PRINTF(2, 3);
 void oh_document_size(oh_document *doc, int64_t bytes);
 void oh_document_notes(oh_document *doc, const char *heading, const oh_notes *notes);
+/* Without those that are warnings, which stand beside the verdict. */
+void oh_document_assumptions(oh_document *doc, const oh_notes *assumptions,
+                             const oh_notes *warnings);
 void oh_document_free(oh_document *doc);
 
 /* Valid UTF-8, with "?" for each control character and for each mark that reorders text. */

@@ -129,7 +129,7 @@ void oh_fit_render(const oh_fit *fit, oh_output_format format, bool colour, oh_t
         oh_report_fit_trials(&doc, fit, format == OH_CSV);
     else
         add_frontier(&doc, fit, format == OH_CSV);
-    oh_document_notes(&doc, "Assumptions", &fit->assumptions);
+    oh_document_assumptions(&doc, &fit->assumptions, &fit->warnings);
     if (format == OH_TABLE) add_verdict(&doc, fit);
     if (format == OH_JSON) oh_render_json(data, out);
     oh_render(&doc, data, format, colour, out);

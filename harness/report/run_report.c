@@ -35,7 +35,7 @@ static void describe(oh_document *doc, const oh_answer *answer, oh_output_format
         describe_net(doc, answer, format, all);
     oh_report_gpus(doc, answer);
     oh_report_remedies(doc, answer);
-    oh_document_notes(doc, "Assumptions", &answer->assumptions);
+    oh_document_assumptions(doc, &answer->assumptions, &answer->warnings);
     if (format == OH_TABLE) oh_report_verdict(doc, answer);
 }
 

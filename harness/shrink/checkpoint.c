@@ -137,7 +137,8 @@ static const char *describe(const planner *p, int count, oh_arena *arena) {
     for (int i = 0, next; i < p->calls.count; i = next) {
         for (next = i + 1; next < p->calls.count && p->calls.items[next].module != next;) next++;
         if (!p->chosen[i]) continue;
-        const bool goes_on = count > MOST_LISTED && next < p->calls.count && p->chosen[next];
+        const bool goes_on = count > MOST_LISTED && next < p->calls.count && p->chosen[next] &&
+                             oh_calls_are_alike(&p->calls.items[i], &p->calls.items[next]);
         if (!in_row || !goes_on) {
             oh_text_puts(&text, in_row ? " to " : text.length ? ", " : "");
             oh_module_name(&p->calls.items[i], &text);

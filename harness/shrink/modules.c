@@ -1,5 +1,9 @@
 #include "harness/shrink/modules.h"
 
+enum {
+    TRIFLE = 10
+}; /* a call that saves this many times less than the mean is not worth an edit */
+
 /* Up to and with the slash after that many modules; 0 if the node is not so deep. */
 static size_t path_length(const char *name, int depth) {
     const char *end = name;
@@ -60,11 +64,16 @@ oh_module_calls oh_find_module_calls(const oh_graph *graph, const oh_values *val
                                      const oh_measures *measures, int depth, oh_arena *arena) {
     oh_module_calls calls = split(graph, depth, arena);
     oh_map first_calls = {0};
+    int64_t total = 0;
+    for (int i = 0; i < calls.count; i++) {
+        add_up(values, measures, &calls.items[i]);
+        total = oh_size_add(total, calls.items[i].saved_bytes);
+    }
+    const int64_t trifle = calls.count ? total / calls.count / TRIFLE : 0;
     int kept = 0;
     for (int i = 0; i < calls.count; i++) {
         oh_module_call call = calls.items[i];
-        add_up(values, measures, &call);
-        if (!call.saved_bytes) continue;
+        if (call.saved_bytes <= trifle) continue;
         if (oh_map_get(&first_calls, call.path) < 0) oh_map_put(&first_calls, call.path, kept);
         call.module = oh_map_get(&first_calls, call.path);
         calls.items[kept++] = call;
@@ -72,6 +81,16 @@ oh_module_calls oh_find_module_calls(const oh_graph *graph, const oh_values *val
     calls.count = kept;
     oh_map_free(&first_calls);
     return calls;
+}
+
+bool oh_calls_are_alike(const oh_module_call *a, const oh_module_call *b) {
+    static const char digits[] = "0123456789";
+    const char *x = a->path, *y = b->path;
+    for (;; x++, y++) {
+        x += strspn(x, digits);
+        y += strspn(y, digits);
+        if (*x != *y || !*x) return *x == *y;
+    }
 }
 
 /* An exporter may repeat a module's name in those of its children. */

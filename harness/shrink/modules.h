@@ -21,5 +21,7 @@ oh_module_calls oh_find_module_calls(const oh_graph *graph, const oh_values *val
                                      const oh_measures *measures, int depth, oh_arena *arena);
 /* A constant between two of a module's nodes is not one of them. */
 bool oh_call_has(const oh_module_call *call, const oh_node *node);
+/* Whether their paths differ only in numbers. */
+bool oh_calls_are_alike(const oh_module_call *a, const oh_module_call *b);
 /* As Python spells it: "layer1.0". */
 void oh_module_name(const oh_module_call *call, oh_text *name);

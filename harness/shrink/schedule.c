@@ -1,17 +1,15 @@
 /* Decides what is computed twice. It walks through the net and counts bytes; whenever the next
  * output would pass the budget, it drops the value that is cheapest to make again for the room and
  * the time that this wins. A dropped value is made again, with the ancestors that are gone too,
- * just before it is read. The score follows Kirisame et al., "Dynamic Tensor Rematerialization"
- * (2021), but here the time of the next read is known. */
+ * just before it is read. The walk is made under several policies, and the cheapest wins. */
 #include <math.h>
 #include <stdlib.h>
 
 #include "harness/shrink/binomial.h"
+#include "harness/shrink/droppable.h"
 #include "harness/shrink/steps.h"
 
 enum {
-    LONGEST_ANCESTRY = 256, /* operators; a value that needs more to come back is never dropped */
-    MOST_NEIGHBOURS = 12,
     MOST_SCORED = 1024, /* for one drop; of more candidates, each part has its turn */
     MOST_PASSES = 16,   /* repeats for each operator of the net, before a walk gives up */
     NONE = -1,
@@ -33,15 +31,8 @@ static const policy policies[] = {
     {.stretch_weight = 1, .time_exponent = 0.5, .plans_ahead = true},
 };
 
-/* A value that may be dropped. */
+/* Set anew for each walk. */
 typedef struct {
-    double cost; /* multiply-adds, with the ancestors that will be gone by its last read */
-    int neighbours[MOST_NEIGHBOURS]; /* the droppable values that it is made from, or leads to */
-    int neighbour_count;
-} droppable;
-
-typedef struct {
-    int droppable; /* or NONE; the rest is set anew for each walk */
     bool present, spared;
     int pins;     /* reads by the operator at hand, and by the repeats before it */
     int next_use; /* an index into its uses */
@@ -63,7 +54,7 @@ typedef struct {
 struct oh_scheduler {
     const oh_facts *facts;
     const oh_values *values;
-    OH_VECTOR(droppable) droppables;
+    oh_droppables droppables;
     int *clock;       /* for each position: how many operators of its GPU came before */
     int *marks, mark; /* for each position: the last search that reached it */
     OH_VECTOR(int) found, chain;
@@ -98,44 +89,6 @@ static void start_search(oh_scheduler *s) {
     s->found.count = 0;
 }
 
-static void add_neighbour(droppable *d, int value) {
-    for (int i = 0; i < d->neighbour_count; i++)
-        if (d->neighbours[i] == value) return;
-    if (d->neighbour_count < MOST_NEIGHBOURS) d->neighbours[d->neighbour_count++] = value;
-}
-
-/* A small output of a large operator, such as a mean, is not worth making again. */
-static bool is_worth_dropping(const oh_scheduler *s, int value) {
-    const oh_value_facts *facts = &s->facts->of_value[value];
-    const int position = s->values->items[value].position;
-    return facts->repeats && facts->last_read > position + 1 &&
-           facts->bytes >= oh_measure_at(s->facts, position)->output_bytes[0];
-}
-
-static void consider_dropping(oh_scheduler *s, int value) {
-    const oh_value_facts *facts = s->facts->of_value;
-    droppable made = {0};
-    start_search(s);
-    reach_writer(s, value);
-    for (int n = 0; n < s->found.count; n++) {
-        if (n == LONGEST_ANCESTRY) return;
-        const int position = s->found.items[n];
-        made.cost += oh_measure_at(s->facts, position)->multiply_adds;
-        for (int i = 0; i < input_count(s, position); i++) {
-            const int input = oh_value_read(s->values, position, i);
-            if (!is_counted(s, input)) continue;
-            if (facts[input].last_read < facts[value].last_read)
-                reach_writer(s, input);
-            else if (s->states[input].droppable != NONE)
-                add_neighbour(&made, input);
-        }
-    }
-    for (int i = 0; i < made.neighbour_count; i++)
-        add_neighbour(&s->droppables.items[s->states[made.neighbours[i]].droppable], value);
-    s->states[value].droppable = s->droppables.count;
-    *OH_PUSH(s->droppables) = made;
-}
-
 oh_scheduler *oh_scheduler_new(const oh_facts *facts) {
     const oh_nodes *nodes = &facts->graph->nodes;
     oh_scheduler *s = oh_alloc(1, sizeof *s);
@@ -148,24 +101,22 @@ oh_scheduler *oh_scheduler_new(const oh_facts *facts) {
     int counts[OH_MAX_GPUS] = {0};
     for (int at = 0; at < nodes->count; at++)
         s->clock[at] = counts[oh_max(nodes->items[at]->gpu, 0)]++;
-    for (int v = 0; v < facts->values.count; v++) {
-        s->states[v].droppable = NONE;
-        if (is_worth_dropping(s, v)) consider_dropping(s, v);
-    }
+    s->droppables = oh_droppables_of(facts);
     return s;
 }
 
 void oh_scheduler_free(oh_scheduler *s) {
     if (!s) return;
+    oh_droppables_free(&s->droppables);
     for (int gpu = 0; gpu < OH_MAX_GPUS; gpu++) free(s->gpus[gpu].candidates.items);
-    void *const owned[] = {s->droppables.items, s->clock,        s->marks,  s->found.items,
-                           s->chain.items,      s->time_weights, s->states, s->stretches.items};
+    void *const owned[] = {s->clock,        s->marks,  s->found.items,    s->chain.items,
+                           s->time_weights, s->states, s->stretches.items};
     for (int i = 0; i < OH_COUNT(owned); i++) free(owned[i]);
     free(s);
 }
 
-static const droppable *droppable_of(const oh_scheduler *s, int value) {
-    return &s->droppables.items[s->states[value].droppable];
+static const oh_droppable *droppable_of(const oh_scheduler *s, int value) {
+    return oh_droppable_of(&s->droppables, value);
 }
 
 static int stretch_of(oh_scheduler *s, int value) {
@@ -176,8 +127,8 @@ static int stretch_of(oh_scheduler *s, int value) {
 }
 
 /* Gives how many different stretches border on the value. */
-static int stretches_beside(oh_scheduler *s, int value, int beside[MOST_NEIGHBOURS]) {
-    const droppable *d = droppable_of(s, value);
+static int stretches_beside(oh_scheduler *s, int value, int beside[OH_MOST_NEIGHBOURS]) {
+    const oh_droppable *d = droppable_of(s, value);
     int count = 0;
     for (int i = 0; i < d->neighbour_count; i++) {
         beside[count] = stretch_of(s, d->neighbours[i]);
@@ -190,7 +141,7 @@ static int stretches_beside(oh_scheduler *s, int value, int beside[MOST_NEIGHBOU
 
 static double score(oh_scheduler *s, int value) {
     double cost = droppable_of(s, value)->cost;
-    int beside[MOST_NEIGHBOURS];
+    int beside[OH_MOST_NEIGHBOURS];
     const int count = s->policy.stretch_weight > 0 ? stretches_beside(s, value, beside) : 0;
     for (int i = 0; i < count; i++)
         cost += s->policy.stretch_weight * s->stretches.items[beside[i]].cost;
@@ -199,8 +150,7 @@ static double score(oh_scheduler *s, int value) {
     while (uses[*next].position < s->now) ++*next;
     const int read = uses[*next].position;
     /* If the forward pass still reads it, it comes back, and must be dropped once more. */
-    if (read < s->facts->of_value[value].last_read && oh_is_forward(uses[*next].node))
-        cost += 2 * cost;
+    if (read < s->facts->of_value[value].last_read && oh_is_forward(uses[*next].node)) cost *= 3;
     return cost * s->time_weights[abs(s->clock[read] - s->clock[s->now])] /
            (double)s->facts->of_value[value].bytes;
 }
@@ -212,7 +162,7 @@ static void arrive(oh_scheduler *s, int value) {
     gpu_state *gpu = &s->gpus[facts->gpu];
     state->present = true;
     gpu->used += facts->bytes;
-    if (state->droppable == NONE) return;
+    if (!droppable_of(s, value)) return;
     if (state->stretch != NONE)
         s->stretches.items[stretch_of(s, value)].cost -= droppable_of(s, value)->cost;
     state->stretch = NONE;
@@ -235,7 +185,7 @@ static void leave(oh_scheduler *s, int value) {
 }
 
 static void drop(oh_scheduler *s, int value) {
-    int beside[MOST_NEIGHBOURS];
+    int beside[OH_MOST_NEIGHBOURS];
     const int count = stretches_beside(s, value, beside), made = s->stretches.count;
     stretch joined = {made, droppable_of(s, value)->cost};
     for (int i = 0; i < count; i++) {
@@ -314,7 +264,7 @@ static bool run(oh_scheduler *s, int position) {
 static void add_to_chain(oh_scheduler *s, int position) {
     for (int i = 0; i < s->values->nodes[position]->output_count; i++) {
         const int value = oh_value_written(s->values, position, i);
-        if (value != OH_NO_VALUE && s->states[value].droppable != NONE &&
+        if (value != OH_NO_VALUE && droppable_of(s, value) &&
             s->facts->of_value[value].last_read >= s->now)
             *OH_PUSH(s->chain) = value;
     }
@@ -375,8 +325,7 @@ static bool run_with_repeats(oh_scheduler *s) {
 static bool walk(oh_scheduler *s, double to_beat) {
     const int count = s->facts->graph->nodes.count;
     for (int v = 0; v < s->values->count; v++)
-        s->states[v] =
-            (value_state){.droppable = s->states[v].droppable, .slot = NONE, .stretch = NONE};
+        s->states[v] = (value_state){.slot = NONE, .stretch = NONE};
     for (gpu_state *gpu = s->gpus; gpu < s->gpus + OH_MAX_GPUS; gpu++)
         gpu->used = gpu->candidates.count = gpu->scored_until = 0;
     for (int i = 0; i < count; i++) s->time_weights[i] = pow(i + 1, -s->policy.time_exponent);

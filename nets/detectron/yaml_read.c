@@ -125,11 +125,14 @@ static oh_status read_entry(reader *r, const char *key, int id, int depth) {
     }
     entries found = {.own = true};
     oh_status status = collect(r, id, depth, &found);
+    /* The config that Detectron saves beside its weights is a pickled AttrDict. Its keys are in
+     * `dictitems`, and its `state` only says whether it is frozen. */
+    const bool is_pickled = oh_map_get(&found.taken, "dictitems") >= 0;
     for (int i = found.list.count - 1; i >= 0 && status == OH_OK; i--) {
         const entry *next = &found.list.items[i];
+        if (is_pickled && oh_equal(next->name, "state")) continue;
         char longer[LONGEST_KEY];
         snprintf(longer, sizeof longer, "%s%s%s", key, *key ? "." : "", next->name);
-        /* The config that Detectron saves beside its weights is a pickled AttrDict. */
         status =
             read_entry(r, oh_equal(next->name, "dictitems") ? key : longer, next->value, depth + 1);
     }

@@ -4,12 +4,14 @@ the same model in a form that was always read right."""
 import os
 import re
 import shutil
+import textwrap
 import zipfile
 
 import numpy as np
 import onnx
 import onnx_models
 import pytest
+from benchmarks import scaling
 from onnx_models import node
 from program import (
     EXTERNAL,
@@ -87,6 +89,9 @@ def test_folded_batch_norm_is_a_warning_beside_the_verdict():
     assert warns(answer(FAULTS / "cbr_default.onnx", *run), "BatchNorm")
     verdict = ophunt(FAULTS / "cbr_default.onnx", *run).stdout.split("\n\n")[-1]
     assert verdict.startswith("Fits") and "warning: BatchNorm" in verdict
+    assert (
+        ophunt(FAULTS / "cbr_default.onnx", *run).stdout.count(verdict.split("warning: ")[1]) == 1
+    )
     whole = answer(FAULTS / "cbr_snippet.onnx", *run)
     assert whole["verdict"] == "oom" and not whole["warnings"]
 
@@ -134,6 +139,18 @@ def test_yaml_is_read_as_pyyaml_reads_it(name, shape):
 def test_more_of_yaml_1_1(tmp_path, section, width):
     text = (FAULTS / "underscore.yaml").read_text().replace("MAX_SIZE: 1_333", section)
     assert answer(write(tmp_path, "c.yaml", text))["inputs"]["gpu_0/data"][3] == width
+
+
+def test_a_config_that_detectron_dumped_is_read(tmp_path):
+    attr_dict = "!!python/object/new:detectron.utils.collections.AttrDict"
+    section = (
+        f"TRAIN: {attr_dict}\n  dictitems:\n    MAX_SIZE: 640\n    SCALES: !!python/tuple [320]"
+    )
+    state = "state: {__immutable__: true}"
+    model = CONFIG.read_text().split("TRAIN:")[0]
+    entries = textwrap.indent(f"{model}{section}\n  {state}\n", "  ")
+    run = answer(write(tmp_path, "c.yaml", f"{attr_dict}\ndictitems:\n{entries}{state}\n"))
+    assert run["inputs"]["gpu_0/data"][2:] == [320, 640] and not run["warnings"]
 
 
 def test_a_second_document_is_refused(tmp_path):
@@ -232,6 +249,23 @@ def test_the_batch_leaves_given_weights_alone(order):
     inputs = [["--input", "X=1x3x224x224"], ["--input", "W=64x3x3x3"]][::order]
     found = answer("fit", FAULTS / "conv.pbtxt", *inputs[0], *inputs[1], "--card", "1080ti")
     assert found["max_batch"] == 827
+
+
+@unsanitized
+def test_free_dead_frees_the_gradients_of_parameters():
+    real = 10.486 * GIB  # the real net, after Caffe2's own release_blobs_when_used
+    remedies = answer("cbnet-dual-x152", "--card", "1080ti")["remedies"]
+    (remedy,) = (each for each in remedies if each["options"] == ["--free-dead"])
+    assert remedy["verdict"] == "tight" and "dont_free_blobs" in remedy["advice"]
+    assert real <= remedy["device_bytes"] < 1.01 * real
+
+
+@unsanitized
+def test_a_long_backward_pass_shares_its_gradients(tmp_path):
+    layers, activation = 21_000, 4 * 1024 * 64
+    net = write(tmp_path, "net.pbtxt", scaling.trained_chain(layers))
+    run = [net, "--input", "data=1024x64", "--train", "--memonger"]
+    assert peak("kinds", *run)["gradient"] < 5 * activation
 
 
 def test_a_volume_is_scaled_on_all_three_sides():

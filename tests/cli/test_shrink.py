@@ -5,7 +5,18 @@ import shutil
 
 import pytest
 from detectron_zoo import ZOO
-from program import EXTERNAL, MIB, answer, needs_external, ophunt, peak, reference, refusal, write
+from program import (
+    EXTERNAL,
+    MIB,
+    ROOT,
+    answer,
+    needs_external,
+    ophunt,
+    peak,
+    reference,
+    refusal,
+    write,
+)
 from shrinking import BARE, RandomNet, operator, operators, shrink_hard
 
 TRAIN = ("--cpu", "--iters", 3)
@@ -141,6 +152,20 @@ def test_tight_is_written_and_too_small_is_not(tmp_path):
     assert not small.exists()
     assert "only just fits" in ophunt(*run, least, status=0).stdout
     assert answer(small, *BARE, "--memory", least, "--no-remedies")["verdict"] == "tight"
+
+
+def test_the_result_warns_of_what_could_turn_its_verdict(tmp_path):
+    config = ROOT / "docs/examples/faster_rcnn.yaml"
+    run = ["shrink", config, "--memory", "2000M", "--set", "EXTRA=1", "-o", tmp_path / "small.pb"]
+    warnings = " ".join(answer(*run, status=0)["warnings"])
+    assert "EXTRA" in warnings and "portrait and landscape" in warnings
+
+
+@pytest.mark.parametrize("executor", ["simple", "dag"])
+def test_a_parallel_executor_is_a_warning(tmp_path, executor):
+    net = write(tmp_path, "net.pbtxt", f'{LAYERS} type: "{executor}"')
+    result = shrink_hard(net, tmp_path / "small.pb", "--input", "b0=1024x1024")
+    assert bool(result["warnings"]) == (executor == "dag")
 
 
 def test_what_cannot_be_rewritten_is_refused(tmp_path):

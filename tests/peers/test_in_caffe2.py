@@ -1,4 +1,4 @@
-"""What ophunt writes, in real Caffe2, on the CPU. Not in CI; docs/development.md says how to run."""
+"""What ophunt writes, in real Caffe2, on the CPU. Not in CI; see docs/development.md."""
 
 import functools
 import json

@@ -1,9 +1,8 @@
 /* A strict stand-in for the CUDA runtime, cuBLAS and the cuDNN calls that need a GPU. The
  * unchanged module is linked to it. Descriptors are left to the real libcudnn.
  *
- * The environment sets it up; each name starts with OPHUNT_STANDIN_:
- *   GPUS (1), MIB (11178), CONTEXT_MIB (496), OTHERS_MIB (0), CAPABILITY (61), SKIP_MATH (0),
- *   FAIL_ALLOC (the cudaMalloc that fails, from 1), FAULT_KERNEL (the launch that faults). */
+ * The environment sets it up; each name starts with OPHUNT_STANDIN_, and docs/development.md lists
+ * them. */
 #pragma once
 
 #include <stdbool.h>
