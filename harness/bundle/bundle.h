@@ -42,4 +42,4 @@ bool oh_is_bundle(const oh_file *file);
 oh_status oh_bundle_read(oh_files *files, const char *path, oh_bundle *bundle, oh_error *err);
 void oh_bundle_free(oh_bundle *bundle);
 /* Its report.json. The message does not name the file. */
-oh_status oh_bundle_read_report(const oh_file *file, json_t **report, oh_error *err);
+oh_status oh_bundle_read_report(const oh_file *file, oh_text *report, oh_error *err);

@@ -113,11 +113,11 @@ oh_status oh_bundle_read(oh_files *files, const char *path, oh_bundle *bundle, o
     return status == OH_OK ? OH_OK : oh_wrap(err, status, "%s", path);
 }
 
-oh_status oh_bundle_read_report(const oh_file *file, json_t **report, oh_error *err) {
+oh_status oh_bundle_read_report(const oh_file *file, oh_text *report, oh_error *err) {
     zip_t *archive = NULL;
     OH_TRY(open_archive(file, &archive, err));
     const oh_status status =
-        read_json(archive, "report.json", OH_MAX_TEXT_BYTES, NULL, report, err);
+        read_member(archive, "report.json", OH_MAX_REPORT_BYTES, false, report, err);
     zip_discard(archive);
     return status;
 }

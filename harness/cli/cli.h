@@ -25,6 +25,7 @@ oh_status oh_command_shrink(oh_command *command);
 oh_status oh_command_test(oh_command *command);
 oh_status oh_command_explain(oh_command *command);
 oh_status oh_command_replay(oh_command *command);
+oh_status oh_command_diff(oh_command *command);
 oh_status oh_command_cards(oh_command *command);
 oh_status oh_command_devices(oh_command *command);
 oh_status oh_command_ops(oh_command *command);

@@ -66,7 +66,7 @@ const char *oh_module_pattern(const char *module, oh_arena *arena) {
     if (!module) return NULL;
     char *pattern = oh_arena_string(arena, module), *out = pattern;
     for (const char *part = module; *part;) {
-        const size_t length = strcspn(part, ".");
+        const size_t length = strcspn(part, "./");
         const bool is_number = length && strspn(part, "0123456789") == length;
         out = is_number ? mempcpy(out, "*", 1) : mempcpy(out, part, length);
         part += length;

@@ -102,6 +102,8 @@ const oh_option oh_options[] = {
      OH_MAX_BATCH},
     {"--keep", "GLOB", OH_OPTION_LIST, AT(keeps), OH_ABOUT_COMMAND,
      "shrink: blobs that must survive"},
+    {"--tolerance", "N%|SIZE", OH_OPTION_STRING, AT(tolerance), OH_ABOUT_COMMAND,
+     "diff: how much the peak may grow; default 2%"},
     {"--net", "NET", OH_OPTION_STRING, AT(net), OH_ABOUT_COMMAND,
      "explain: the net that the log is from"},
     {"--op", "TYPE", OH_OPTION_STRING, AT(only_op), OH_ABOUT_COMMAND,

@@ -56,6 +56,7 @@ typedef struct {
     const char *net, *only_op, *over;
     int64_t step;
     oh_words keeps;
+    const char *tolerance;
 
     /* The result. */
     oh_output_format format;
