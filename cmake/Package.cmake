@@ -2,6 +2,7 @@ install(TARGETS ophunt)
 if(cuda_found)
   install(TARGETS ophunt-cuda LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/ophunt)
 endif()
+install(DIRECTORY harness/include/ophunt TYPE INCLUDE)
 install(FILES docs/ophunt.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 install(FILES scripts/completion.bash RENAME ophunt
         DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)

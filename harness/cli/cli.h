@@ -22,6 +22,7 @@ int oh_cli_main(oh_context *context, int argc, char **argv);
 oh_status oh_command_run(oh_command *command);
 oh_status oh_command_fit(oh_command *command);
 oh_status oh_command_shrink(oh_command *command);
+oh_status oh_command_op(oh_command *command);
 oh_status oh_command_test(oh_command *command);
 oh_status oh_command_explain(oh_command *command);
 oh_status oh_command_replay(oh_command *command);
@@ -42,6 +43,10 @@ oh_status oh_setup_open(oh_setup *setup, oh_command *command, const oh_request *
 void oh_setup_close(oh_setup *setup);
 /* With remedies, unless the options say otherwise. */
 oh_status oh_setup_answer(oh_setup *setup, oh_command *command, oh_answer *answer);
+/* Emits the answer, sets the exit status, and writes the bundle of --report. */
+oh_status oh_cli_report(oh_command *command, const oh_answer *answer);
+/* The same with a text that is rendered already, which it frees. */
+oh_status oh_cli_deliver(oh_command *command, const oh_answer *answer, oh_text *text);
 
 /* output.c */
 oh_output_format oh_cli_format(const oh_command *command);

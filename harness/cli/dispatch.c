@@ -5,6 +5,7 @@
 
 #include "harness/base/suggest.h"
 #include "harness/cli/cli.h"
+#include "harness/op/plugin.h"
 
 #define ANY_SOURCE (OH_ABOUT_NET | OH_ABOUT_FILES | OH_ABOUT_PROGRAM | OH_ABOUT_MODEL)
 #define ANY_RUN (ANY_SOURCE | OH_ABOUT_LIMIT | OH_ABOUT_DEVICE)
@@ -21,7 +22,7 @@ static const command_type commands[] = {
      .usage = "[run] NET [INIT]",
      .about = "memory after each operator, and the verdict",
      .run = oh_command_run,
-     .options = {ANY_RUN, "--all --no-remedies --report"}},
+     .options = {ANY_RUN, "--all --no-remedies --report --time"}},
     {.name = "fit",
      .usage = "fit NET [INIT]",
      .about = "the largest batch and scale on a card",
@@ -41,7 +42,13 @@ static const command_type commands[] = {
      .usage = "replay BUNDLE",
      .about = "run what --report wrote",
      .run = oh_command_replay,
-     .options = {ANY_RUN, "--all --no-remedies --report"}},
+     .options = {ANY_RUN, "--all --no-remedies --report --time"}},
+    {.name = "op",
+     .usage = "op TYPE --input SHAPE",
+     .about = "one operator, as a net of its own",
+     .run = oh_command_op,
+     .options = {OH_ABOUT_NET | OH_ABOUT_LIMIT | OH_ABOUT_DEVICE,
+                 "--arg --sweep --time --plugin --all --no-remedies --report"}},
     {.name = "diff",
      .usage = "diff OLD NEW",
      .about = "what grew between two JSON reports or bundles",
@@ -51,7 +58,7 @@ static const command_type commands[] = {
      .usage = "test [CASE_DIR...]",
      .about = "check operators",
      .run = oh_command_test,
-     .options = {OH_ABOUT_DEVICE, "--op --seed --all"}},
+     .options = {OH_ABOUT_DEVICE, "--op --seed --all --plugin"}},
     {.name = "cards",
      .usage = "cards",
      .about = "the cards that --card knows",
@@ -60,7 +67,11 @@ static const command_type commands[] = {
      .usage = "devices",
      .about = "this machine's GPUs and their links",
      .run = oh_command_devices},
-    {.name = "ops", .usage = "ops", .about = "the operators", .run = oh_command_ops},
+    {.name = "ops",
+     .usage = "ops",
+     .about = "the operators",
+     .run = oh_command_ops,
+     .options = {0, "--plugin"}},
     {.name = "nets",
      .usage = "nets [NAME -o FILE]",
      .about = "list the bundled nets, or write one",
@@ -174,6 +185,11 @@ int oh_cli_main(oh_context *context, int argc, char **argv) {
     oh_command command = {.context = context};
     oh_status status =
         oh_request_parse((const char *const *)argv + 1, argc - 1, &command.request, &command.err);
+    /* Only here, so that no option that a net or a bundle carries can load code. */
+    oh_plugins plugins = {0};
+    const oh_words *paths = &command.request.plugins;
+    for (int i = 0; status == OH_OK && i < paths->count; i++)
+        status = oh_plugins_load(&plugins, paths->items[i], &context->registry, &command.err);
     if (status == OH_OK) status = dispatch(&command);
     if (status != OH_OK)
         oh_cli_tell(status == OH_LIBRARY_LIMIT ? "a library's limit, not a lack of memory: " : "",
@@ -181,6 +197,7 @@ int oh_cli_main(oh_context *context, int argc, char **argv) {
     oh_request_free(&command.request);
     oh_notes_free(&command.told);
     oh_files_close(&files);
+    oh_plugins_close(&plugins);
     context->files = NULL;
     return status == OH_OK         ? (int)command.exit
            : OH_IS_REFUSAL(status) ? OH_EXIT_BAD_INPUT

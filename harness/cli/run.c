@@ -47,6 +47,8 @@ oh_status oh_setup_open(oh_setup *setup, oh_command *command, const oh_request *
     }
     if (status == OH_DEVICE_FAILED)
         offer_prediction(command, request, purpose == OH_TO_RESIZE ? " fit" : "");
+    if (status == OH_OK && request->time && !source->settings.timed)
+        oh_cli_tell("warning: ", "--time is for a net with --gpu or --cpu, and is ignored");
     if (status == OH_OK) tell_all("using ", &source->used);
     if (source) tell_all("warning: ", &source->warnings);
     tell_all("warning: ", &setup->target.warnings);
@@ -65,16 +67,21 @@ oh_status oh_setup_answer(oh_setup *setup, oh_command *command, oh_answer *answe
     return needs_remedies ? oh_answer_add_remedies(answer, &command->err) : OH_OK;
 }
 
-static oh_status report(oh_command *command, const oh_answer *answer) {
+oh_status oh_cli_deliver(oh_command *command, const oh_answer *answer, oh_text *text) {
     const oh_request *request = &command->request;
-    oh_text text = {0};
-    oh_answer_render(answer, oh_cli_format(command), request->all, oh_cli_colour(command), &text);
     command->exit = answer->verdict == OH_OOM ? OH_EXIT_FAILS : OH_EXIT_FITS;
-    OH_TRY(oh_cli_emit(command, &text));
+    OH_TRY(oh_cli_emit(command, text));
     if (!request->report) return OH_OK;
     OH_TRY(oh_bundle_write(answer, request->report, &command->err));
     oh_cli_tell("wrote ", request->report);
     return OH_OK;
+}
+
+oh_status oh_cli_report(oh_command *command, const oh_answer *answer) {
+    oh_text text = {0};
+    oh_answer_render(answer, oh_cli_format(command), command->request.all, oh_cli_colour(command),
+                     &text);
+    return oh_cli_deliver(command, answer, &text);
 }
 
 oh_status oh_command_run(oh_command *command) {
@@ -82,7 +89,7 @@ oh_status oh_command_run(oh_command *command) {
     oh_answer answer = {0};
     oh_status status = oh_setup_open(&setup, command, &command->request, OH_TO_RUN);
     if (status == OH_OK) status = oh_setup_answer(&setup, command, &answer);
-    if (status == OH_OK) status = report(command, &answer);
+    if (status == OH_OK) status = oh_cli_report(command, &answer);
     oh_answer_free(&answer);
     oh_setup_close(&setup);
     return status;

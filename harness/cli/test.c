@@ -22,7 +22,8 @@ static void record(tester *t, oh_status status, const char *name, const oh_error
     if (status == OH_OK) return;
     oh_words words = {0};
     oh_words_add(&words, selection, count);
-    oh_request_select(&t->command->request, OH_ABOUT_DEVICE | OH_ABOUT_NET, &words);
+    oh_request_select(&t->command->request, OH_ABOUT_DEVICE | OH_ABOUT_NET | OH_ABOUT_FILES,
+                      &words);
     oh_text line = {0};
     oh_text_puts(&line, "ophunt test");
     oh_words_quote(&words, &line);

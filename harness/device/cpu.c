@@ -1,4 +1,5 @@
 #include <stdlib.h>
+#include <time.h>
 
 #include "harness/device/cpu_gemm.h"
 #include "harness/device/devices.h"
@@ -43,13 +44,23 @@ static oh_status cpu_launch(oh_device *device, const oh_kernel *kernel, int64_t 
 }
 
 static oh_status cpu_gemm(oh_device *device, const oh_gemm *gemm, oh_error *err) {
-    (void)device, (void)err;
-    oh_cpu_gemm(gemm);
+    (void)err;
+    device->last_library = oh_cpu_gemm(gemm);
     return OH_OK;
 }
 
 static oh_status cpu_finish(oh_device *device, oh_error *err) {
     (void)device, (void)err;
+    return OH_OK;
+}
+
+static oh_status cpu_lap(oh_device *device, double *seconds, oh_error *err) {
+    (void)device, (void)err;
+    static struct timespec last;
+    const struct timespec before = last;
+    clock_gettime(CLOCK_MONOTONIC, &last);
+    *seconds =
+        (double)(last.tv_sec - before.tv_sec) + (double)(last.tv_nsec - before.tv_nsec) / 1e9;
     return OH_OK;
 }
 
@@ -67,6 +78,7 @@ oh_device *oh_cpu_device(void) {
                             .launch = cpu_launch,
                             .gemm = cpu_gemm,
                             .finish = cpu_finish,
+                            .lap = cpu_lap,
                             .close = cpu_close};
     return &cpu;
 }

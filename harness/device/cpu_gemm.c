@@ -82,17 +82,19 @@ static void items(int64_t begin, int64_t end, const void *args) {
     }
 }
 
-void oh_cpu_gemm(const oh_gemm *gemm) {
+const char *oh_cpu_gemm(const oh_gemm *gemm) {
     const int64_t product = oh_size_mul(oh_size_mul(gemm->m, gemm->n), gemm->k);
     const int64_t total = oh_size_mul(product, gemm->batch);
     if (total > SMALL_PRODUCT) load_openblas();
+    const char *library = sgemm ? "OpenBLAS" : NULL;
     const int threads = total < THREADED_PRODUCT ? 1 : oh_thread_count();
     if (gemm->stride_c && (gemm->batch % threads == 0 || gemm->batch > 4 * threads)) {
         oh_threads_run(items, gemm->batch, threads, gemm);
-        return;
+        return library;
     }
     for (int64_t i = 0; i < gemm->batch; i++) {
         const oh_gemm g = batch_item(gemm, i);
         oh_threads_run(band, oh_max(g.m, g.n), product < THREADED_PRODUCT ? 1 : threads, &g);
     }
+    return library;
 }

@@ -3,4 +3,5 @@
 #include "harness/op/device.h"
 
 /* With OpenBLAS if it can be loaded and the product is large; else in plain C. */
-void oh_cpu_gemm(const oh_gemm *gemm);
+/* Returns the name of the library that computed it; NULL if our own loop did. */
+const char *oh_cpu_gemm(const oh_gemm *gemm);

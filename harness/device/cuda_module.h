@@ -4,7 +4,7 @@
 
 #include "harness/op/device.h"
 
-enum { OH_CUDA_MODULE_VERSION = 2 };
+enum { OH_CUDA_MODULE_VERSION = 3 };
 
 typedef struct {
     char name[256];

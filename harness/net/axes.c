@@ -6,9 +6,9 @@ bool oh_reads_as_weight(const oh_node *node, int blob) {
         "Conv Conv1D Conv2D Conv3D ConvTranspose FC FCTransposed SpatialBN AffineChannel "
         "GroupNorm InstanceNorm LayerNorm PRelu";
     if (node->op && (node->op->flags & OH_OP_OPTIMIZER)) return false;
-    if (oh_equal(node->type, "DeformConv"))
+    if (oh_equal(oh_node_acts_as(node), "DeformConv"))
         return node->inputs[0] != blob && node->inputs[1] != blob;
-    return node->inputs[0] != blob && oh_has_word(layers, node->type);
+    return node->inputs[0] != blob && oh_has_word(layers, oh_node_acts_as(node));
 }
 
 /* It could be a weight or data: a table to look up in, the right side of a product, a broadcast
@@ -16,8 +16,10 @@ bool oh_reads_as_weight(const oh_node *node, int blob) {
 static bool has_no_batch_axis(const oh_node *reader, const oh_feed *feed) {
     if (!reader) return false;
     if (reader->inputs[0] == feed->blob)
-        return oh_equal(reader->type, "Gather") || oh_starts_with(reader->type, "SparseLengths");
-    if (oh_has_word("MatMul BatchMatMul", reader->type)) return feed->value.shape.rank <= 2;
+        return oh_equal(oh_node_acts_as(reader), "Gather") ||
+               oh_starts_with(oh_node_acts_as(reader), "SparseLengths");
+    if (oh_has_word("MatMul BatchMatMul", oh_node_acts_as(reader)))
+        return feed->value.shape.rank <= 2;
     return oh_node_int(reader, "broadcast", 0) && oh_node_int(reader, "axis", -1) != 0;
 }
 
@@ -29,9 +31,9 @@ static bool follows_batch(const oh_job *job, const oh_feed *feed) {
 
 static bool has_channels_last(const oh_node *reader, const oh_shape *shape) {
     return reader && (oh_equal(oh_node_string(reader, "order", ""), "NHWC") ||
-                      oh_equal(reader->type, "NHWC2NCHW") ||
-                      (reader->opset != OH_CAFFE2_OPSET && oh_equal(reader->type, "Transpose") &&
-                       shape->dim[3] <= 4));
+                      oh_equal(oh_node_acts_as(reader), "NHWC2NCHW") ||
+                      (reader->opset != OH_CAFFE2_OPSET &&
+                       oh_equal(oh_node_acts_as(reader), "Transpose") && shape->dim[3] <= 4));
 }
 
 /* A clip has far fewer frames than pixels on a side, and keeps them at any scale. */

@@ -70,8 +70,8 @@ static bool is_label(const oh_node *reader, int blob) {
 /* A label, or anything else that a loss compares the net's output with. */
 static bool is_target(const oh_node *reader, int blob) {
     return is_label(reader, blob) ||
-           (reader->inputs[0] != blob &&
-            (oh_ends_with(reader->type, "Distance") || strstr(reader->type, "CrossEntropy")));
+           (reader->inputs[0] != blob && (oh_ends_with(oh_node_acts_as(reader), "Distance") ||
+                                          strstr(oh_node_acts_as(reader), "CrossEntropy")));
 }
 
 static oh_status give_shape(oh_resolver *r, int blob, oh_constant value) {
@@ -180,7 +180,7 @@ static oh_status take_input_from_init(oh_resolver *r) {
         if (!filled_shape(fill, &value.shape) || fill->outputs[0] != blob) continue;
         if (value.shape.rank < 2 && oh_shape_count(&value.shape) <= 1)
             r->uses[blob].in_init = false;
-        const bool layer = oh_has_word("Conv FC NHWC2NCHW", r->uses[blob].reader->type);
+        const bool layer = oh_has_word("Conv FC NHWC2NCHW", oh_node_acts_as(r->uses[blob].reader));
         if (value.shape.rank >= 2 && layer && !oh_starts_with(fill->type, "GivenTensor"))
             return give_shape(r, blob, value);
     }
@@ -232,7 +232,8 @@ static oh_status derive_image_info(oh_resolver *r) {
     const oh_shape image = graph->feeds.items[r->uses[first].feed - 1].value.shape;
     for (int at = 0; at < graph->nodes.count && image.rank == 4; at++) {
         const oh_node *node = graph->nodes.items[at];
-        if (!node->op || !oh_has_word("GenerateProposals BBoxTransform", node->type)) continue;
+        if (!node->op || !oh_has_word("GenerateProposals BBoxTransform", oh_node_acts_as(node)))
+            continue;
         const int info = node->inputs[2];
         if (!is_unfed(&r->uses[info]) || r->uses[info].in_init) continue;
         oh_constant value = {.dtype = OH_F32, .shape = OH_SHAPE(image.dim[0], 3)};

@@ -6,7 +6,7 @@
 
 /* Unknown arguments are listed with all else that the net lacks, once its inputs are resolved. */
 oh_status oh_job_bind(oh_job *job, oh_error *err) {
-    return oh_registry_bind(&job->source.context->registry, job->graph, OH_ANY_ARGUMENTS, err);
+    return oh_registry_bind(oh_job_registry(job), job->graph, OH_ANY_ARGUMENTS, err);
 }
 
 oh_status oh_job_refresh(oh_job *job, oh_error *err) {

@@ -36,7 +36,8 @@ struct oh_job {
     const oh_net_rules *rules;
     oh_request options; /* the request, after the net's own defaults */
     oh_graph *graph;
-    oh_graph *unshrunk; /* after --shrink: what `graph` borrows from */
+    oh_graph *unshrunk;   /* after --shrink: what `graph` borrows from */
+    oh_registry registry; /* the context's with the operators of --like; else empty */
     oh_config config;
     oh_net_extras extras;
     bool is_bundled;  /* its options are those of the program that it stands for */
@@ -60,6 +61,10 @@ oh_job *oh_job_new(const oh_opening *opening);
 oh_job *oh_job_of(oh_source *source);
 /* prepare.c: completes the options, and makes the loaded net ready for its purpose. */
 oh_status oh_job_prepare(oh_job *job, const oh_net_rules *rules, oh_error *err);
+
+/* likeness.c: --like. */
+oh_status oh_job_add_likenesses(oh_job *job, oh_error *err);
+const oh_registry *oh_job_registry(const oh_job *job);
 
 /* job.c: binds new nodes to the registry. */
 oh_status oh_job_bind(oh_job *job, oh_error *err);

@@ -60,6 +60,10 @@ static void describe(const unknowns *found, oh_text *message) {
         join(&found->types, ", ", INT32_MAX, message);
         oh_text_puts(message, ". To go on, give their outputs: ");
         join(&found->fixes, " ", MOST_LISTED, message);
+        oh_text_printf(
+            message,
+            ". Or name a known one that is alike (--like %s=TYPE), or load yours (--plugin)",
+            found->types.lines.items[0]);
     }
     if (!found->arguments.lines.count) return;
     const bool several = found->arguments.lines.count > 1;
@@ -98,7 +102,8 @@ oh_status oh_refuse_missing(oh_resolver *r) {
         const oh_blob_use *use = &r->uses[blob];
         if (!is_open(use) && !(use->feed && !graph->feeds.items[use->feed - 1].value.dtype))
             continue;
-        if (!weight && use->reader->inputs[0] != blob && oh_has_word("Conv FC", use->reader->type))
+        if (!weight && use->reader->inputs[0] != blob &&
+            oh_has_word("Conv FC", oh_node_acts_as(use->reader)))
             weight = oh_graph_name(graph, blob);
         if (fixes.lines.count <= MOST_LISTED)
             oh_notes_add(&fixes, "--input %s=SHAPE", oh_graph_name(graph, blob));

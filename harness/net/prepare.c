@@ -47,6 +47,10 @@ static oh_status choose_settings(oh_job *job, oh_error *err) {
     if (options->all_iterations)
         return oh_fail(err, OH_INVALID,
                        "--iters all is for programs, as a net has no end; give a number");
+    s->timed = options->time && (options->cpu || options->gpu);
+    if (s->timed && options->iterations == 1)
+        return oh_fail(err, OH_INVALID,
+                       "--time warms up in the first iteration; give --iters 2 or more");
     s->pool = has_pool ? options->pool : oh_settings_runtime(s)->pool;
     s->free_dead = options->free_dead;
     s->cudnn = !options->no_cudnn;
@@ -102,6 +106,7 @@ static oh_status prepare(oh_job *job, oh_error *err) {
     OH_TRY(choose_settings(job, err));
     job->workload = (oh_workload){
         .graph = graph, .config = &job->config, .main_input = rules->main_input, .stride = 1};
+    OH_TRY(oh_job_add_likenesses(job, err));
     if (rules->adopt) OH_TRY(rules->adopt(job, err));
     OH_TRY(oh_job_bind(job, err));
     const bool resizable = job->purpose == OH_TO_RESIZE, scaled = options->scale_low > 0;

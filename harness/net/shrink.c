@@ -47,7 +47,7 @@ oh_status oh_job_shrink(const oh_job *job, const oh_target *target, oh_shrunk *s
     const int64_t taken = target->context + target->others;
     oh_shrink_task task = {.workload = &job->workload,
                            .settings = oh_target_settings(target, &job->source.settings),
-                           .registry = &job->source.context->registry,
+                           .registry = oh_job_registry(job),
                            .wanted = wanted,
                            .goal_bytes = oh_roomy_bytes(target->capacity) - taken,
                            .most_bytes = target->capacity - taken};

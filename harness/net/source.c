@@ -33,6 +33,7 @@ static void close_job(oh_source *source) {
     oh_first_gpu_free(&job->first_gpu);
     oh_graph_free(job->graph);
     oh_graph_free(job->unshrunk);
+    oh_registry_free(&job->registry);
     oh_config_free(&job->config);
     free(job->extras.options.items);
     free(job->given);

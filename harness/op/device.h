@@ -39,7 +39,10 @@ struct oh_device {
     oh_status (*finish)(oh_device *device, oh_error *err);
     /* What the driver charges to this process, context included. NULL without a driver. */
     oh_status (*measure)(oh_device *device, int64_t *bytes, oh_error *err);
+    /* The seconds since the last lap, by the device's own clock, once its kernels have ended. */
+    oh_status (*lap)(oh_device *device, double *seconds, oh_error *err);
     void (*close)(oh_device *device);
+    const char *last_library; /* "cuDNN": the last one to be called, until a reader clears it */
     /* cuDNN. NULL on a device without it, where operators use their own kernels. */
     const struct oh_window_library *window_library; /* convolution and pooling */
     const struct oh_norm_library *norm_library;     /* batch norm and softmax */

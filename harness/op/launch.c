@@ -9,8 +9,9 @@ struct oh_temp {
 };
 
 void oh_launch(oh_call *c, const oh_kernel *kernel, int64_t count, int64_t cost, const void *args) {
-    if (c->status == OH_OK && count > 0)
-        c->status = c->device->launch(c->device, kernel, count, cost, args, c->err);
+    if (c->status != OH_OK || count <= 0) return;
+    c->launched = true;
+    c->status = c->device->launch(c->device, kernel, count, cost, args, c->err);
 }
 
 void oh_run_gemm(oh_call *c, oh_gemm gemm) {

@@ -83,6 +83,7 @@ typedef struct {
     /* For `run`. */
     void *workspace;
     oh_status status; /* the first failure; launches do nothing after it */
+    bool launched;    /* a kernel of ours */
     struct oh_temp *temps;
 } oh_call;
 
@@ -105,6 +106,8 @@ typedef enum {
     OH_OP_USES_BLAS = 1 << 7,
     /* `run` handles only float32 among the float types. Other nets are still predicted. */
     OH_OP_FLOAT32 = 1 << 8,
+    /* Takes arguments that it does not know: it stands in for another operator. */
+    OH_OP_ANY_ARGS = 1 << 12,
 } oh_op_flags;
 
 typedef enum { OH_IN_CAFFE2 = 1, OH_IN_ONNX = 2, OH_IN_BOTH = 3 } oh_dialects;
@@ -192,4 +195,9 @@ static inline int oh_variant(const oh_call *c) {
 
 static inline bool oh_is_onnx(const oh_call *c) {
     return c->node->opset != OH_CAFFE2_OPSET;
+}
+
+/* Its type, or the one that --like gives it. */
+static inline const char *oh_node_acts_as(const oh_node *node) {
+    return node->op ? node->op->name : node->type;
 }

@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "harness/base/suggest.h"
+
 /* Caffe2's helpers copy these onto any operator. Where one matters, the operator reads it. */
 static const char harmless_args[] =
     "order use_cudnn cudnn_exhaustive_search exhaustive_search ws_nbytes_limit is_test engine "
@@ -12,12 +14,16 @@ static const char harmless_args[] =
 
 enum { CAFFE2_NAMES, ONNX_NAMES };
 
-void oh_registry_add(oh_registry *registry, const oh_op *op) {
+void oh_registry_add_as(oh_registry *registry, const char *type, const oh_op *op) {
     if (op->dialects & OH_IN_CAFFE2)
-        oh_map_put(&registry->positions[CAFFE2_NAMES], op->name, registry->ops.count);
+        oh_map_put(&registry->positions[CAFFE2_NAMES], type, registry->ops.count);
     if (op->dialects & OH_IN_ONNX)
-        oh_map_put(&registry->positions[ONNX_NAMES], op->name, registry->ops.count);
+        oh_map_put(&registry->positions[ONNX_NAMES], type, registry->ops.count);
     *OH_PUSH(registry->ops) = op;
+}
+
+void oh_registry_add(oh_registry *registry, const oh_op *op) {
+    oh_registry_add_as(registry, op->name, op);
 }
 
 void oh_registry_free(oh_registry *registry) {
@@ -32,6 +38,20 @@ const oh_op *oh_registry_find(const oh_registry *registry, const char *type, int
     return position < 0 ? NULL : registry->ops.items[position];
 }
 
+const oh_op *oh_registry_find_either(const oh_registry *registry, const char *type, int opset) {
+    const oh_op *op = oh_registry_find(registry, type, opset);
+    const int other = opset == OH_CAFFE2_OPSET ? OH_NEWEST_OPSET : OH_CAFFE2_OPSET;
+    return op ? op : oh_registry_find(registry, type, other);
+}
+
+oh_status oh_registry_refuse(const oh_registry *registry, const char *type, oh_error *err) {
+    oh_suggestion near = {.word = type};
+    for (int i = 0; i < registry->ops.count; i++)
+        oh_suggest_offer(&near, registry->ops.items[i]->name);
+    return oh_fail(err, OH_INVALID, "there is no operator %s%s", type,
+                   near.best ? oh_suggest_phrase(&near) : "; `ophunt ops` lists them");
+}
+
 bool oh_op_allows_in_place(const oh_op *op, int input, int output) {
     char pair[32];
     snprintf(pair, sizeof pair, "%d:%d", input, output);
@@ -39,7 +59,8 @@ bool oh_op_allows_in_place(const oh_op *op, int input, int output) {
 }
 
 bool oh_op_takes_arg(const oh_op *op, const char *name) {
-    return oh_has_word(op->args, name) || oh_has_word(harmless_args, name);
+    return (op->flags & OH_OP_ANY_ARGS) || oh_has_word(op->args, name) ||
+           oh_has_word(harmless_args, name);
 }
 
 static oh_status check_count(const char *what, int count, int least, int most, oh_error *err) {

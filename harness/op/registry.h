@@ -11,10 +11,16 @@ typedef struct {
 
 /* An operator takes the place of an earlier one of its name and dialect. */
 void oh_registry_add(oh_registry *registry, const oh_op *op);
+/* For nodes of another type than its name. */
+void oh_registry_add_as(oh_registry *registry, const char *type, const oh_op *op);
 void oh_registry_free(oh_registry *registry);
 
 /* NULL if the dialect of `opset` has no such operator. */
 const oh_op *oh_registry_find(const oh_registry *registry, const char *type, int opset);
+/* The same, or else the other dialect's. */
+const oh_op *oh_registry_find_either(const oh_registry *registry, const char *type, int opset);
+/* The error for a type that a user named and the registry lacks. */
+oh_status oh_registry_refuse(const oh_registry *registry, const char *type, oh_error *err);
 
 typedef enum { OH_KNOWN_ARGUMENTS, OH_ANY_ARGUMENTS } oh_argument_check;
 

@@ -32,6 +32,11 @@ void oh_report_csv_rows(oh_document *doc, const oh_answer *answer);
 void oh_report_iterations(oh_document *doc, const oh_answer *answer, bool all);
 void oh_report_gpus(oh_document *doc, const oh_answer *answer);
 
+/* run_times.c: nothing unless the trace is timed. */
+void oh_report_times(oh_document *doc, const oh_trace *trace, bool all);
+/* A cell; empty if they are negative. */
+void oh_document_seconds(oh_document *doc, double seconds);
+
 /* run_json.c. `for_charts` adds what only the HTML page needs. */
 json_t *oh_answer_json(const oh_answer *answer, bool for_charts);
 json_t *oh_failure_json(const oh_failure *failure);

@@ -123,6 +123,8 @@ static json_t *rows_json(const oh_trace *trace, bool with_kinds) {
         put_int(op, "live_bytes", row->usage.live);
         put_int(op, "tensor_bytes", row->usage.tensor);
         put_int(op, "device_bytes", row->usage.device);
+        if (trace->is_timed) put(op, "seconds", json_real(row->seconds));
+        if (trace->is_timed) put_text(op, "kernel", row->kernel);
         if (with_kinds) put(op, "kinds", split_json(&row->split));
     }
     return list;

@@ -16,6 +16,7 @@ static void describe_net(oh_document *doc, const oh_answer *answer, oh_output_fo
         oh_report_rows(doc, answer, all);
         oh_report_iterations(doc, answer, all);
     }
+    oh_report_times(doc, &answer->run, all);
     oh_report_holders(doc, answer);
 }
 

@@ -146,7 +146,9 @@ void oh_report_csv_rows(oh_document *doc, const oh_answer *a) {
         oh_arena_printf(&doc->arena,
                         ">index|type|output|shape|>gpu|>delta_bytes|>live_bytes|>tensor_bytes|>"
                         "device_bytes|source|status%s",
-                        recorded ? "|module|file|>line|phase" : ""));
+                        recorded          ? "|module|file|>line|phase"
+                        : a->run.is_timed ? "|>seconds|kernel"
+                                          : ""));
     for (int i = 0; i < a->run.rows.count; i++) {
         const oh_row *row = &a->run.rows.items[i];
         const int64_t figures[] = {row->gpu, row->delta, row->usage.live, row->usage.tensor,
@@ -159,5 +161,7 @@ void oh_report_csv_rows(oh_document *doc, const oh_answer *a) {
         oh_document_cell(doc, "%s", a->run.gpus[row->gpu].measured ? "measured" : "predicted");
         oh_document_cell(doc, "%s", fails && i == a->run.rows.count - 1 ? "oom" : "ok");
         if (recorded) add_site_cells(doc, &row->site);
+        if (a->run.is_timed) oh_document_cell(doc, "%.9f", row->seconds);
+        if (a->run.is_timed) oh_document_cell(doc, "%s", row->kernel ? row->kernel : "");
     }
 }

@@ -122,7 +122,7 @@ static void find_ends(deriver *d, int blob) {
     for (int v = blob; v != OH_NO_VALUE; v = d->values.items[v].next) {
         const oh_value *value = &d->values.items[v];
         if (value->writer && !value->in_subnet &&
-            !oh_has_word("Dropout StopGradient", value->writer->type))
+            !oh_has_word("Dropout StopGradient", oh_node_acts_as(value->writer)))
             ends->last_writer = value->position;
         for (int i = 0; i < value->use_count && ends->first_reader == OH_NO_POSITION; i++)
             if (value->uses[i].kind == OH_USE_INPUT && !value->uses[i].in_subnet)

@@ -148,7 +148,7 @@ static int add_loss_on(const loss_maker *m, int output) {
     const int scores =
         rank == 4 && m->image != OH_NO_BLOB ? resize_to(&c, output, m->image) : output;
     return onnx ? add_torch_loss(&c, scores, rank)
-                : add_caffe2_loss(&c, scores, rank, oh_equal(writer->type, "Softmax"));
+                : add_caffe2_loss(&c, scores, rank, oh_equal(oh_node_acts_as(writer), "Softmax"));
 }
 
 static bool is_computed_float(const loss_maker *m, int blob) {

@@ -78,8 +78,10 @@ static void write_derived(oh_runner *r, oh_call *c, int index, const oh_binding 
     } else if (plan->values) {
         c->status = oh_write_values(target, to, plan->values, NULL, c->seed, c->err);
     } else if (plan->origin == OH_COPY_OF) {
+        oh_timing_start(r, c);
         const void *from = stage(r, c, &r->slots[c->node->inputs[plan->input]]);
         transfer(c, target, to, c->device, from, bytes);
+        oh_timing_stop(r, c);
     }
 }
 
@@ -121,7 +123,11 @@ static void run_kernel(oh_runner *r, oh_call *c, const oh_binding *bindings) {
     }
     for (int i = 0; i < c->out_count; i++)
         if (is_kernel_output(c, bindings, i)) c->out[i].data = kernel_output(r, c, i, &bindings[i]);
-    if (c->status == OH_OK && c->node->op) c->node->op->run(c);
+    if (c->status == OH_OK && c->node->op) {
+        oh_timing_start(r, c);
+        c->node->op->run(c);
+        oh_timing_stop(r, c);
+    }
     for (int i = 0; i < c->out_count; i++) {
         if (!is_kernel_output(c, bindings, i)) continue;
         const int64_t bytes = oh_tensor_bytes(&c->out[i]);

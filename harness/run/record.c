@@ -94,6 +94,10 @@ static void record_rows(const oh_runner *r, const oh_draft_rows *drafts) {
                                               .iteration = in_init ? -1 : 0});
         row->stage = oh_stage_of(r, &row->site);
         if (!node) continue;
+        if (trace->is_timed) {
+            row->seconds = r->fastest[node->id].seconds;
+            row->kernel = r->fastest[node->id].kernel;
+        }
         row->on_host = node->gpu == OH_HOST;
         if (*node->name) row->name = oh_arena_string(&trace->arena, node->name);
         row->inputs = blob_list(&trace->arena, node->inputs, node->input_count);

@@ -9,6 +9,7 @@
 enum {
     RANGE_DRAWS = 6,      /* seeded scales before the largest comes twice */
     MOST_CYCLES = 24,     /* if the allocator's cache never quite settles */
+    TIMED_ITERATIONS = 3, /* after the warm-up */
     MOST_SIMULATED = 200, /* a prediction extrapolates the rest of --iters */
 };
 
@@ -71,6 +72,8 @@ static bool is_finished(const progress *p) {
     const int done = p->runner->iteration + 1, asked = p->settings->iterations;
     if (oh_settings_vary_scale(p->settings)) return done >= range_length(p);
     if (asked && (done >= asked || p->runner->real)) return done >= asked;
+    if (p->runner->fastest && done <= oh_max(TIMED_ITERATIONS, p->settings->accumulate))
+        return false;
     /* A leak is extrapolated from the same point whatever is asked, so that it has one answer. */
     const bool lists_each = asked && asked <= MOST_SIMULATED && p->settings->details;
     return is_predictable(p) && (!lists_each || has_grown(p));

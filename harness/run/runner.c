@@ -63,6 +63,8 @@ oh_runner *oh_runner_new(const oh_workload *workload, const oh_settings *setting
         r->trains |= (graph->nodes.items[i]->flags & OH_NODE_BACKWARD) != 0;
     if (runtime->is_eager || settings->free_dead)
         r->liveness = oh_liveness_of(graph, runtime->is_eager ? OH_EACH_VALUE : OH_EACH_NAME);
+    if (settings->timed && settings->details && r->real)
+        r->fastest = oh_alloc((size_t)graph->node_count + 1, sizeof *r->fastest);
     open_places(r);
     set_scale(r, settings->scale_high);
     return r;
@@ -82,6 +84,7 @@ void oh_runner_free(oh_runner *r) {
     void *const owned[] = {r->places,
                            r->slots,
                            r->node_memory,
+                           r->fastest,
                            r->rows.items,
                            r->planned.in,
                            r->actual.in,
@@ -147,6 +150,7 @@ static oh_status run_node(oh_runner *r, const oh_node *node) {
     if (status == OH_OK || status == OH_DEVICE_OOM) oh_record_row(r, node, output);
     if (status != OH_OK) return name_operator(r, node, status);
 
+    oh_timing_keep(r, node);
     oh_arena_reset(&r->call_arena);
     oh_storages_release(&r->until_call_ends);
     if (r->runtime->leaks_stored_tensors && (node->flags & OH_NODE_KEEPS_TENSORS) && r->trains)

@@ -25,6 +25,7 @@ typedef struct {
     bool context_is_assumed;         /* also where they are: the GPU stands in for another card */
 
     bool details;    /* record rows, blobs and losses; a search's trials need none */
+    bool timed;      /* with `details`, on real devices: each row gets its time */
     bool for_checks; /* no TF32, and even what planning has worked out runs on the device */
     void (*watch)(const oh_call *planned, void *context); /* sees each plan of a net; may be NULL */
     void *watch_context;

@@ -24,6 +24,11 @@ typedef struct {
     oh_storages queued;
 } oh_node_memory;
 
+typedef struct {
+    double seconds;
+    const char *kernel; /* whose it was; NULL: none ran */
+} oh_timing;
+
 enum { OH_CUDNN_STATES = 4 };
 
 typedef struct {
@@ -75,6 +80,8 @@ struct oh_runner {
     bool has_loss;
     double loss;
     oh_draft_rows rows;
+    oh_timing timing;   /* of the running operator */
+    oh_timing *fastest; /* by node id; NULL unless the run is timed */
 
     oh_arena call_arena;
     oh_frame planned, actual;
@@ -141,6 +148,12 @@ void oh_release_node_memory(oh_runner *r, const oh_node *node);
 
 /* execute.c: moves inputs to the operator's device, runs it, and moves its outputs back. */
 oh_status oh_execute(oh_runner *r, oh_call *c, const oh_binding *bindings);
+
+/* timing.c: these do nothing unless the run is timed. */
+void oh_timing_start(oh_runner *r, oh_call *c);
+void oh_timing_stop(oh_runner *r, oh_call *c);
+/* After the node has run: keeps its time, unless this is the warm-up. */
+void oh_timing_keep(oh_runner *r, const oh_node *node);
 
 /* feed.c */
 oh_status oh_feed_blob(oh_runner *r, const oh_feed *feed);

@@ -49,6 +49,8 @@ static void note_what_was_modelled(oh_answer *a) {
         oh_notes_add(notes, oh_settings_runtime(settings)->shares_cudnn_workspace
                                 ? "cuDNN takes the whole of its workspace limit."
                                 : "Library workspaces are estimated from the card's generation.");
+    if (settings->timed && !a->run.is_timed)
+        oh_notes_add(&a->warnings, "Nothing was timed, as the run ended in its warm-up.");
     if (a->target->gpu_count && a->target->gpu_count < a->run.gpu_count)
         oh_notes_add(notes,
                      "%d of the net's %d GPUs were measured, the fullest among them; the others "

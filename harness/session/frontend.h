@@ -6,6 +6,9 @@
 #include "harness/session/files.h"
 #include "harness/session/source.h"
 
+/* Before an operator's type, this makes the operand of `ophunt op`. */
+#define OH_SINGLE_OPERATOR "op:"
+
 typedef enum {
     OH_TO_RUN,
     OH_TO_RESIZE, /* a search will change batch and scale, although the request does not */

@@ -31,7 +31,7 @@ typedef struct {
     bool cpu;
 
     /* What is run. */
-    oh_words inputs, sets, dims, freezes, ignored_args;
+    oh_words inputs, sets, dims, freezes, ignored_args, likes, plugins;
     const char *config, *data;
     int64_t batch, iterations, seed, accumulate, gpus, workspace;
     bool all_iterations;          /* --iters all */
@@ -53,9 +53,10 @@ typedef struct {
     int64_t lora;
 
     /* For one command. */
-    const char *net, *only_op, *over;
+    const char *net, *only_op, *over, *sweep;
     int64_t step;
-    oh_words keeps;
+    oh_words keeps, arguments;
+    bool time;
     const char *tolerance;
 
     /* The result. */

@@ -25,6 +25,12 @@ int64_t oh_trace_device_bytes(const oh_trace *trace) {
     return most;
 }
 
+double oh_trace_seconds(const oh_trace *trace) {
+    double seconds = 0;
+    for (int i = 0; i < trace->rows.count; i++) seconds += trace->rows.items[i].seconds;
+    return trace->is_timed ? seconds : -1;
+}
+
 oh_failure oh_failure_outline(const oh_failure *failure, oh_arena *arena) {
     oh_failure outline = *failure;
     outline.asker.site = oh_site_copy(&failure->asker.site, arena);

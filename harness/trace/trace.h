@@ -26,6 +26,8 @@ typedef struct {
     int64_t peak;  /* in a recording: the most tensor bytes while it ran */
     oh_usage usage;
     oh_split split;
+    double seconds;     /* in a timed trace */
+    const char *kernel; /* there: whose it was; NULL if none ran */
 } oh_row;
 
 typedef OH_VECTOR(oh_row) oh_rows;
@@ -97,6 +99,7 @@ typedef struct {
     int rows_iteration;
     int op_count; /* in that iteration, had it gone on to its end */
     bool has_modules;
+    bool is_timed;
     oh_holders holders; /* by site, at the fullest GPU's peak */
     oh_failure failure;
     OH_VECTOR(oh_iteration) iterations;
@@ -133,6 +136,9 @@ static inline bool oh_run_stopped(const oh_trace *trace) {
 /* The highest `driver` bytes on any GPU, and that with its context. */
 int64_t oh_trace_driver_bytes(const oh_trace *trace);
 int64_t oh_trace_device_bytes(const oh_trace *trace);
+
+/* Of all its rows; negative if it is not timed. */
+double oh_trace_seconds(const oh_trace *trace);
 
 /* The failure without its holders and cause, and with its strings in `arena`. */
 oh_failure oh_failure_outline(const oh_failure *failure, oh_arena *arena);

@@ -49,7 +49,7 @@ static void rows_gradient_run(oh_call *c) {
 }
 
 static float beta_of(const oh_call *c) {
-    if (oh_starts_with(c->node->type, "MeanSquaredError")) return LOSS_SQUARE;
+    if (oh_starts_with(c->node->op->name, "MeanSquaredError")) return LOSS_SQUARE;
     return oh_node_float(c->node, "beta", 1);
 }
 

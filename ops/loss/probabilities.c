@@ -15,7 +15,7 @@ static int64_t class_count(const oh_call *c) {
 static oh_status check_inputs(oh_call *c) {
     OH_TRY(oh_expect_float(c, 0, "the probabilities"));
     OH_TRY(oh_expect_rank(c, 0, "the probabilities", 1, OH_MAX_RANK));
-    if (oh_starts_with(c->node->type, "CrossEntropy"))
+    if (oh_starts_with(c->node->op->name, "CrossEntropy"))
         return oh_loss_expect_floats(c, 1, "the labels", oh_tensor_count(&c->in[0]));
     OH_TRY(oh_expect_dtype(c, 1, "the labels", OH_I32));
     return oh_expect_count(c, 1, "the labels", row_count(c));

@@ -34,7 +34,7 @@ static oh_status plan_inputs(oh_call *c, int inputs, softmax_loss *s) {
     if (nhwc) return oh_plan_fail(c, "order must be NCHW, as in Caffe2, but is NHWC");
     OH_TRY(oh_loss_check_scale(c));
     OH_TRY(oh_expect_float(c, 0, "the logits"));
-    s->spatial = oh_starts_with(c->node->type, "Spatial") || oh_node_int(c->node, "spatial", 0);
+    s->spatial = oh_starts_with(c->node->op->name, "Spatial") || oh_node_int(c->node, "spatial", 0);
     s->label_prob = oh_node_int(c->node, "label_prob", 0);
     s->by_batch_size = oh_node_int(c->node, "average_by_batch_size", 0);
     s->weighted = inputs > 2;

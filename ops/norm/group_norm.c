@@ -11,13 +11,13 @@ static const positions forward_inputs = {.x = 0, .scale = 1, .bias = 2};
 static positions gradient_inputs(const oh_call *c) {
     if (oh_is_onnx(c))
         return (positions){.dy = 0, .x = 1, .mean = 2, .inverse_std = 3, .scale = 4, .bias = 5};
-    if (oh_equal(c->node->type, "GroupNormGradient"))
+    if (oh_equal(c->node->op->name, "GroupNormGradient"))
         return (positions){.dy = 0, .x = 1, .scale = 2, .bias = 3, .mean = 4, .inverse_std = 5};
     return (positions){.x = 0, .scale = 1, .bias = 2, .dy = 3, .mean = 4, .inverse_std = 5};
 }
 
 static bool has_groups(const oh_call *c) {
-    return oh_starts_with(c->node->type, "Group");
+    return oh_starts_with(c->node->op->name, "Group");
 }
 
 static oh_status plan_layout(oh_call *c, positions at, norm_layout **layout) {

@@ -14,6 +14,7 @@ typedef struct {
     cublasHandle_t blas;
     cudnnHandle_t dnn;
     void *blas_workspace;
+    cudaEvent_t last_lap, next_lap;
     int64_t bytes_of_others; /* in use on the card, but not by this process */
 } oh_cuda_device;
 

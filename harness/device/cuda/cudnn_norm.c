@@ -14,6 +14,7 @@ static cudnnTensorDescriptor_t values, statistics;
 static oh_status describe(oh_device *device, bool nhwc, int64_t images, int64_t channels,
                           int64_t positions, oh_error *err) {
     OH_TRY(oh_cuda_select((oh_cuda_device *)device, err));
+    device->last_library = "cuDNN";
     if (!values) CUDNN(cudnnCreateTensorDescriptor, &values);
     if (!statistics) CUDNN(cudnnCreateTensorDescriptor, &statistics);
     CUDNN(cudnnSetTensor4dDescriptor, values, nhwc ? CUDNN_TENSOR_NHWC : CUDNN_TENSOR_NCHW,

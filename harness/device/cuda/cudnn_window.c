@@ -34,6 +34,7 @@ static oh_status open_problem(oh_device *device, const oh_window *window, proble
     *p = (problem){((oh_cuda_device *)device)->dnn, .rank = (int)oh_max(window->rank, 2),
                    .x_image = window->channels, .y_image = window->filters};
     OH_TRY(oh_cuda_select((oh_cuda_device *)device, err));
+    device->last_library = "cuDNN";
     for (int i = 0; i < p->rank; i++) {
         const oh_window_axis *axis = &window->axis[OH_WINDOW_AXES - p->rank + i];
         p->x_image = oh_size_mul(p->x_image, axis->in);

@@ -58,6 +58,7 @@ static oh_status cuda_launch(oh_device *device, const oh_kernel *kernel, int64_t
 /* cuBLAS is column-major, so it computes the transpose: C' = B' A'. */
 static oh_status cuda_gemm(oh_device *device, const oh_gemm *g, oh_error *err) {
     SELECT(device);
+    device->last_library = "cuBLAS";
     const int64_t sizes[] = {g->m, g->n, g->k, g->lda, g->ldb, g->ldc, g->batch};
     for (int i = 0; i < OH_COUNT(sizes); i++)
         if (sizes[i] > INT32_MAX)
@@ -85,9 +86,33 @@ static oh_status cuda_measure(oh_device *device, int64_t *bytes, oh_error *err) 
     return OH_OK;
 }
 
+static oh_status start_clock(oh_cuda_device *cuda, oh_error *err) {
+    OH_TRY(oh_cuda_check(cudaEventCreate(&cuda->last_lap), "cudaEventCreate", err));
+    OH_TRY(oh_cuda_check(cudaEventCreate(&cuda->next_lap), "cudaEventCreate", err));
+    return oh_cuda_check(cudaEventRecord(cuda->last_lap, NULL), "cudaEventRecord", err);
+}
+
+static oh_status cuda_lap(oh_device *device, double *seconds, oh_error *err) {
+    SELECT(device);
+    oh_cuda_device *cuda = (oh_cuda_device *)device;
+    if (!cuda->next_lap) OH_TRY(start_clock(cuda, err));
+    cudaEvent_t before = cuda->last_lap, now = cuda->next_lap;
+    float milliseconds = 0;
+    OH_TRY(oh_cuda_check(cudaEventRecord(now, NULL), "cudaEventRecord", err));
+    OH_TRY(oh_cuda_check(cudaEventSynchronize(now), "cudaEventSynchronize", err));
+    OH_TRY(oh_cuda_check(cudaEventElapsedTime(&milliseconds, before, now), "cudaEventElapsedTime",
+                         err));
+    cuda->last_lap = now;
+    cuda->next_lap = before;
+    *seconds = (double)milliseconds / 1000;
+    return OH_OK;
+}
+
 static void cuda_close(oh_device *device) {
     oh_cuda_device *cuda = (oh_cuda_device *)device;
     cudaSetDevice(cuda->index);
+    if (cuda->last_lap) cudaEventDestroy(cuda->last_lap);
+    if (cuda->next_lap) cudaEventDestroy(cuda->next_lap);
     if (cuda->dnn) cudnnDestroy(cuda->dnn);
     if (cuda->blas) cublasDestroy(cuda->blas);
     if (cuda->blas_workspace) cudaFree(cuda->blas_workspace);
@@ -122,6 +147,7 @@ oh_status oh_cuda_open(int index, oh_device **device, oh_error *err) {
                                .gemm = cuda_gemm,
                                .finish = cuda_finish,
                                .measure = cuda_measure,
+                               .lap = cuda_lap,
                                .close = cuda_close,
                                .window_library = oh_cudnn_window_library,
                                .norm_library = oh_cudnn_norm_library};

@@ -37,3 +37,21 @@ function drawFrontier() {
                              byScale ? String : size, 260);
     fill(plot, values, KIND_COLOURS.parameter);
 }
+
+function drawSweep() {
+    const values = data.sweep.map(point => point.value);
+    const bytes = data.sweep.map(point => point.device_bytes);
+    const memory = titledChart(`Memory for each ${data.sweep_over}`, data.sweep_over, values,
+                               Math.max(limit, highest(bytes)) * 1.05, size, 260);
+    fill(memory, bytes, KIND_COLOURS.parameter);
+    markLimit(memory);
+    const seconds = data.sweep.map(point => point.seconds || 0);
+    if (!highest(seconds)) return;
+    const time = titledChart(`Time for each ${data.sweep_over}`, data.sweep_over, values,
+                             highest(seconds) * 1.05, milliseconds, 200);
+    fill(time, seconds, KIND_COLOURS.activation);
+}
+
+function milliseconds(seconds) {
+    return seconds === "" ? "" : `${(seconds * 1000).toFixed(3)} ms`;
+}

@@ -3,11 +3,13 @@ const MOST_ROWS = 300; // at a time, so that 20,000 operators stay quick
 
 function listOperators() {
     const rows = data.ops.map(op => ({...op, shape: op.shape ? op.shape.join("x") : "", module: op.module || "",
-                                      type: op.type || "", output: op.output || "", where: lineOf(op)}));
+                                      type: op.type || "", output: op.output || "", where: lineOf(op),
+                                      kernel: op.kernel || "", seconds: op.seconds ?? ""}));
     const named = data.timeline ? [["module", "Module"], ["where", "Line"]] : [["output", "Output"]];
     const columns = [["index", "#", String], ["type", "Operator"], ...named, ["shape", "Shape"],
                      ["gpu", "GPU", String], ["delta_bytes", "Added", size],
-                     ["tensor_bytes", "Total", size], ["device_bytes", "Device", size]]
+                     ["tensor_bytes", "Total", size], ["device_bytes", "Device", size],
+                     ["kernel", "Kernel"], ["seconds", "Time", milliseconds]]
         .filter(([name]) => rows.some(row => row[name] !== ""));
     const failed = row => Boolean(data.failure) && data.failure.op === row.index;
     add(document.body, "h2", {}, "Operators");
@@ -35,7 +37,7 @@ function listOperators() {
     }
     for (const [name, title, format] of columns)
         add(head, "th", format ? {class: "number"} : {}, title).onclick = () => {
-            direction = key === name ? -direction : format === size ? -1 : 1;
+            direction = key === name ? -direction : format && format !== String ? -1 : 1;
             key = name;
             show();
         };
