@@ -13,7 +13,7 @@ static int in_place_input(const oh_call *c) {
         "ReluGradient LeakyReluGradient EluGradient SigmoidGradient TanhGradient";
     const char *type = c->node->type;
     int input = oh_has_word(on_first, type) ? 0 : oh_has_word(on_second, type) ? 1 : -1;
-    /* Detectron's own takes the scale first, and the one that came into Caffe2 the gradient. */
+    /* The older of its two forms takes the scale first, and Caffe2's own the gradient. */
     if (oh_equal(type, "AffineChannelGradient") && c->in_count == 2 && c->out_count == 1)
         input = c->in[0].shape.rank == 1;
     if (input < 0 || input >= c->in_count || !c->node->op) return -1;
