@@ -1,6 +1,6 @@
 cmake_minimum_required(VERSION 3.18)
-project(ophunt VERSION 0.1.0 LANGUAGES C
-        DESCRIPTION "Finds the operator that runs a net out of GPU memory")
+project(ophunt VERSION 0.2.0 LANGUAGES C
+        DESCRIPTION "Tells why a PyTorch program or a net runs out of GPU memory, and what makes it fit")
 
 option(OPHUNT_CUDA "Build the CUDA module if a toolkit and cuDNN are found" ON)
 option(OPHUNT_TESTS "Build the tests if CMocka is found" ON)
@@ -35,10 +35,17 @@ endif()
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 
-pkg_check_modules(PROTOBUF_C REQUIRED IMPORTED_TARGET libprotobuf-c)
-pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
-pkg_check_modules(YAML REQUIRED IMPORTED_TARGET yaml-0.1)
-pkg_check_modules(ZIP REQUIRED IMPORTED_TARGET libzip)
+pkg_check_modules(PROTOBUF_C IMPORTED_TARGET libprotobuf-c)
+pkg_check_modules(JANSSON IMPORTED_TARGET jansson)
+pkg_check_modules(YAML IMPORTED_TARGET yaml-0.1)
+pkg_check_modules(ZIP IMPORTED_TARGET libzip)
+find_program(PROTOC_C protoc-c)
+if(NOT (PROTOBUF_C_FOUND AND JANSSON_FOUND AND YAML_FOUND AND ZIP_FOUND AND PROTOC_C))
+  message(FATAL_ERROR "Building ophunt takes protobuf-c with protoc-c, Jansson, libyaml and libzip. "
+          "On Debian or Ubuntu:\n"
+          "  apt install protobuf-c-compiler libprotobuf-c-dev libjansson-dev libyaml-dev libzip-dev\n"
+          "docs/install.md has a way without root.")
+endif()
 include(cmake/Generate.cmake)
 include(cmake/Cuda.cmake)
 

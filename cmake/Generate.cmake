@@ -2,7 +2,6 @@
 set(generated ${PROJECT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated})
 
-find_program(PROTOC_C protoc-c REQUIRED)
 foreach(schema stored caffe2 onnx recording)
   add_custom_command(
     OUTPUT ${generated}/${schema}.pb-c.c ${generated}/${schema}.pb-c.h

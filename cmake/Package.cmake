@@ -1,4 +1,17 @@
-install(TARGETS ophunt)
+# What `cmake --install`, the Debian package and the wheel hold. pip's backend sets SKBUILD.
+if(SKBUILD)
+  set(library_folder ${CMAKE_INSTALL_LIBDIR}/ophunt/libraries)
+  # Unlike a RUNPATH, an RPATH also finds what those libraries need in turn.
+  target_link_options(ophunt PRIVATE LINKER:--disable-new-dtags)
+  set_target_properties(ophunt PROPERTIES INSTALL_RPATH "$ORIGIN/../${library_folder}")
+  install(TARGETS ophunt DESTINATION ${SKBUILD_SCRIPTS_DIR})
+  install(CODE "set(program [[$<TARGET_FILE:ophunt>]])
+                set(library_folder ${library_folder})
+                set(licence_folder ${CMAKE_INSTALL_DOCDIR}/licences)")
+  install(SCRIPT cmake/CopyLibraries.cmake)
+else()
+  install(TARGETS ophunt)
+endif()
 if(cuda_found)
   install(TARGETS ophunt-cuda LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/ophunt)
 endif()

@@ -30,17 +30,18 @@ set_source_files_properties(vgpu/missing.c PROPERTIES COMPILE_OPTIONS -O0)
 target_link_libraries(oh_vgpu PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 target_link_options(oh_vgpu PRIVATE LINKER:-Bsymbolic,-z,defs
                     LINKER:--version-script=${PROJECT_SOURCE_DIR}/vgpu/exports.map)
-add_custom_command(TARGET oh_vgpu POST_BUILD
-                   COMMAND ${CMAKE_COMMAND} -E create_symlink libcuda.so.1 ${vgpu_folder}/libcuda.so)
-install(FILES ${vgpu_folder}/libcuda.so DESTINATION ${CMAKE_INSTALL_LIBDIR}/ophunt/vgpu)
 
 # Some libraries are opened by name, which passes a preloaded one by. An empty library of that name
 # and version is found first, and leads to ours. cuSOLVER cannot load without the real cuBLAS.
+# libcuda.so is one too: a wheel would turn a link into a copy, and that would be a second card.
+if(IS_SYMLINK ${vgpu_folder}/libcuda.so) # from an older build
+  file(REMOVE ${vgpu_folder}/libcuda.so)
+endif()
 vgpu_generate(vgpu_empty.c "typedef int nothing;\n")
 vgpu_library(oh_vgpu_preload libophunt-vgpu.so ${vgpu_generated}/vgpu_empty.c)
 target_link_libraries(oh_vgpu_preload PRIVATE oh_vgpu)
-foreach(file libnvidia-ml.so.1 libcublas.so.12 libcublas.so.13 libcublasLt.so.12 libcublasLt.so.13
-        libcusolver.so.11 libcusolver.so.12)
+foreach(file libcuda.so libnvidia-ml.so.1 libcublas.so.12 libcublas.so.13 libcublasLt.so.12
+        libcublasLt.so.13 libcusolver.so.11 libcusolver.so.12)
   string(MAKE_C_IDENTIFIER oh_vgpu_${file} target)
   vgpu_library(${target} ${file} ${vgpu_generated}/vgpu_empty.c)
   target_link_options(${target} PRIVATE LINKER:--default-symver)

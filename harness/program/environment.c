@@ -41,8 +41,8 @@ oh_status oh_program_find_own(const char *name, oh_arena *arena, const char **pa
                        found);
     }
     return oh_fail(err, OH_INVALID,
-                   "ophunt's folder '%s' is neither beside it nor in lib/ophunt; install it again",
-                   name);
+                   "ophunt's folder '%s' is neither beside it nor in %s; install it again", name,
+                   OH_MODULE_FOLDER);
 }
 
 static const char *list_changes(oh_launch *launch) {
