@@ -44,6 +44,14 @@ static char *map_pages(int64_t bytes) {
     return start;
 }
 
+/* To the program, this looks like a full card. */
+static void *refuse_addresses(void) {
+    oh_notes_add(OH_VGPU_PROBLEM,
+                 "The host refused the address space that stands for the GPU's memory. Lift "
+                 "`ulimit -v` and `ulimit -d`, or set vm.overcommit_memory to 0.");
+    return NULL;
+}
+
 static bool open_arena(void) {
     for (int64_t bytes = ARENA_BYTES; !arena && bytes >= OH_GIB; bytes /= 2)
         if ((arena = map_pages(bytes))) arena_end = arena + bytes;
@@ -57,9 +65,7 @@ static void *place(oh_range_kind kind, int device, int64_t bytes) {
     char *start = open_arena() ? oh_ranges_highest_gap(arena, arena_end, bytes, alignment) : NULL;
     const oh_range range = {.kind = kind, .start = start, .bytes = bytes, .device = device};
     if (start && oh_ranges_add(range)) return start;
-    oh_notes_add(OH_VGPU_WARNING, "The host refused address space, which looks like a full card: "
-                                  "lift `ulimit -v`, or set vm.overcommit_memory to 0.");
-    return NULL;
+    return refuse_addresses();
 }
 
 /* The driver's model only counts; addresses are placed afterwards. */
@@ -140,8 +146,9 @@ static bool add_range(oh_range range) {
 
 /* Outside the arena: each stream's expandable segment reserves more than the whole card. */
 void *oh_memory_reserve(int device, size_t bytes) {
-    char *mapped = bytes <= OH_SIZE_LIMIT ? map_pages(bytes + OH_MEMORY_PAGE) : NULL;
-    if (!mapped) return NULL;
+    if (bytes > OH_SIZE_LIMIT) return NULL;
+    char *mapped = map_pages(bytes + OH_MEMORY_PAGE);
+    if (!mapped) return refuse_addresses();
     const size_t skipped = -(uintptr_t)mapped % OH_MEMORY_PAGE;
     char *start = mapped + skipped;
     if (skipped) munmap(mapped, skipped);

@@ -7,7 +7,7 @@
 
 #include "vgpu/card.h"
 
-enum { KINDS = OH_VGPU_MISSING + 1, MOST_NOTES = 64, LONGEST_NOTE = 320 };
+enum { KINDS = OH_VGPU_PROBLEM + 1, MOST_NOTES = 64, LONGEST_NOTE = 320 };
 /* Being wrong by the whole of a smaller estimate stays well inside the band of `tight`. */
 enum { WARNING_PERCENT = 2 };
 

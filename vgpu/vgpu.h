@@ -3,7 +3,7 @@
  * It answers for CUDA and its libraries, hands out addresses with next to nothing behind them, and
  * runs no kernel. To use it, put FOLDER/OH_VGPU_PRELOAD first in LD_PRELOAD, and FOLDER in
  * LD_LIBRARY_PATH and TRITON_LIBCUDA_PATH (Triton links its launchers against the driver). FOLDER
- * is OH_VGPU_FOLDER beside the built program, or under lib/ophunt when installed. */
+ * is OH_VGPU_FOLDER beside the built program, or in its own folder when installed. */
 #pragma once
 
 #include <stdint.h>
@@ -43,6 +43,7 @@ typedef enum {
     OH_VGPU_ASSUMPTION, /* a sentence, for the list of assumptions */
     OH_VGPU_WARNING,    /* a sentence: an assumption that could turn the verdict */
     OH_VGPU_MISSING,    /* the name of a call that was made, and is not provided */
+    OH_VGPU_PROBLEM,    /* a sentence: why this run can give no verdict */
 } oh_vgpu_note_kind;
 
 /* The notes of one kind so far, each once, in order. NULL after the last. */

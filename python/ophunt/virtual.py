@@ -11,7 +11,7 @@ from ophunt import distributed, hub_kernels, uploads
 from ophunt.recording import Ending, MadeUp, Recording
 from ophunt.settings import Settings
 
-_ASSUMPTION, _WARNING, _MISSING_CALL = range(3)  # oh_vgpu_note_kind
+_ASSUMPTION, _WARNING, _MISSING_CALL, _PROBLEM = range(4)  # oh_vgpu_note_kind
 
 
 @functools.lru_cache(maxsize=None)
@@ -60,6 +60,9 @@ def describe(recording: Recording) -> None:
     recording.warnings += _notes(_WARNING) + hub_kernels.warnings
     ranks = distributed.ranks()
     recording.world_size = ranks if ranks > 1 else 0
+    if problems := _notes(_PROBLEM):
+        recording.outcome.ending = Ending.UNSUPPORTED
+        recording.outcome.problem = problems[0]
     missing = ", ".join(_notes(_MISSING_CALL))
     if missing and recording.outcome.exception and recording.outcome.ending != Ending.OUT_OF_MEMORY:
         recording.outcome.ending = Ending.UNSUPPORTED

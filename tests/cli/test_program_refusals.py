@@ -1,10 +1,11 @@
 """A program that gives no verdict gets status 2, the cause and the fix."""
 
 import os
+import resource
 import sys
 
 import pytest
-from program import ophunt, refusal, write
+from program import GIB, ophunt, refusal, write
 from torch_programs import run_program, starts_torch, write_program
 
 
@@ -129,3 +130,10 @@ def test_a_crash_after_a_cut_is_excused_only_if_the_cut_is_why(tmp_path, index, 
 def test_a_program_that_stays_on_the_cpu(tmp_path):
     done = run_program(write_program(tmp_path, "import torch\ntorch.ones(3).sum()"), status=2)
     assert "never used the GPU" in last_message(done)
+
+
+@starts_torch
+def test_a_limit_on_the_hosts_addresses_is_not_taken_for_a_full_card(tmp_path):
+    script = write_program(tmp_path, 'import torch; torch.empty(2**32, device="cuda")')
+    done = run_program(script, "--card", "4090", limits={resource.RLIMIT_DATA: 8 * GIB}, status=2)
+    assert "ulimit -d" in last_message(done)

@@ -67,6 +67,36 @@ def test_the_card_fills_in_whole_pages_beside_the_context_and_others():
     assert found == [OUT_OF_MEMORY, OUT_OF_MEMORY, 0, 0, GIB, 202 * MIB, GIB - 100 * MIB]
 
 
+@pytest.mark.parametrize("order", ["unmap, release", "release, unmap"])
+def test_mapped_memory_lasts_until_it_is_both_unmapped_and_released(order):
+    """As cuda.h says of cuMemRelease."""
+    source = f"""
+        size, zero = i64(4 * MIB), i64(0)
+        start = made_by(cuda.cuMemAddressReserve, i64(12 * MIB), zero, zero, zero).value
+        handles = [made_by(cuda.cuMemCreate, size, (c_int * 8)(1, 0, 1, 0), zero) for _ in range(3)]
+        for index, handle in enumerate(handles):
+            cuda.cuMemMap(pointer(start + index * size.value), size, zero, handle, zero)
+        def unmap():
+            cuda.cuMemUnmap(pointer(start), i64(8 * MIB))
+        def release():
+            for handle in handles:
+                cuda.cuMemRelease(handle)
+        say(*(step() or cuda.oh_vgpu_used_bytes(0) for step in ({order})))
+    """
+    assert said(source) == [12 * MIB, 4 * MIB]
+
+
+def test_a_missing_device_has_no_attributes_and_a_raised_limit_warns():
+    source = """
+        refused = cuda.cudaDeviceGetAttribute(byref(c_int()), 1, 1), cuda.cudaGetLastError()
+        cuda.cudaDeviceSetLimit(0, i64(1024))
+        before = notes(1)
+        cuda.cudaDeviceSetLimit(0, i64(65536))
+        say(*refused, before, "--context" in notes(1)[0])
+    """
+    assert said(source) == [INVALID_DEVICE, INVALID_DEVICE, [], True]
+
+
 def test_a_size_that_overflows_is_refused():
     assert said("say(cuda.cudaMalloc(byref(pointer()), i64(-1)))") == [OUT_OF_MEMORY]
 

@@ -1,6 +1,4 @@
 /* Allocating and freeing, through the runtime and through the driver. */
-#include <stdlib.h>
-
 #include "vgpu/card.h"
 #include "vgpu/cuda/errors.h"
 #include "vgpu/memory.h"
@@ -11,16 +9,6 @@ typedef struct {
     int type, device;
     const void *device_address, *host_address;
 } pointer_attributes;
-
-/* How CUmemAllocationProp starts. */
-typedef struct {
-    int type, handle_types, location_type, device;
-} allocation_properties;
-
-typedef struct {
-    size_t bytes;
-    int device;
-} physical_memory;
 
 static int raised(int error) {
     return error ? oh_errors_raise(error) : SUCCESS;
@@ -119,52 +107,6 @@ int cuPointerGetAttribute(void *value, int attribute, const void *address) {
     default: return oh_notes_missing(__func__, CUDA_ERROR_NOT_SUPPORTED);
     }
 }
-
-/* Expandable segments: addresses and memory are had apart. */
-
-int cuMemGetAllocationGranularity(size_t *bytes, const void *properties, int option) {
-    *bytes = OH_MEMORY_PAGE;
-    return SUCCESS;
-}
-
-int cuMemAddressReserve(void **address, size_t bytes, size_t alignment, void *hint,
-                        uint64_t flags) {
-    *address = oh_memory_reserve(oh_twin_current(), bytes);
-    return *address ? SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
-}
-
-int cuMemAddressFree(void *address, size_t bytes) {
-    return oh_memory_free(address) ? SUCCESS : CUDA_ERROR_INVALID_VALUE;
-}
-
-int cuMemCreate(physical_memory **handle, size_t bytes, const allocation_properties *properties,
-                uint64_t flags) {
-    *handle = NULL;
-    if (!oh_twin_has_device(properties->device)) return CUDA_ERROR_INVALID_DEVICE;
-    if (properties->handle_types & CU_MEM_HANDLE_TYPE_FABRIC) return CUDA_ERROR_NOT_SUPPORTED;
-    physical_memory *memory = malloc(sizeof *memory);
-    if (!memory || !oh_memory_charge(properties->device, bytes)) {
-        free(memory);
-        return CUDA_ERROR_OUT_OF_MEMORY;
-    }
-    *memory = (physical_memory){bytes, properties->device};
-    *handle = memory;
-    return SUCCESS;
-}
-
-int cuMemRelease(physical_memory *memory) {
-    oh_memory_refund(memory->device, memory->bytes);
-    free(memory);
-    return SUCCESS;
-}
-
-int cuMemUnmap(void *address, size_t bytes) {
-    oh_vgpu_zero(address, bytes);
-    return SUCCESS;
-}
-
-NO_EFFECT(cuMemMap)
-NO_EFFECT(cuMemSetAccess)
 
 /* The driver's own pool, which PyTorch's cudaMallocAsync backend uses. A handle points into this.
  */

@@ -4,6 +4,7 @@
 
 #include "vgpu/card.h"
 #include "vgpu/cuda/errors.h"
+#include "vgpu/notes.h"
 
 enum { CUDA_12, CUDA_13, LAYOUTS };
 enum { STACK_BYTES = 1024, BUFFER_BYTES = 8 << 20, GREATEST_PRIORITY = -5 };
@@ -68,9 +69,15 @@ int cudaSetDevice(int device) {
     return oh_twin_select(device) ? SUCCESS : oh_errors_raise(cudaErrorInvalidDevice);
 }
 
-int cudaDeviceGetAttribute(int *value, int attribute, int device) {
+int cuDeviceGetAttribute(int *value, int attribute, int device) {
+    if (!oh_twin_has_device(device)) return CUDA_ERROR_INVALID_DEVICE;
     *value = oh_twin_attribute(attribute, device);
     return SUCCESS;
+}
+
+int cudaDeviceGetAttribute(int *value, int attribute, int device) {
+    const int error = cuDeviceGetAttribute(value, attribute, device);
+    return error ? oh_errors_raise(error) : SUCCESS;
 }
 
 int cudaDeviceGetPCIBusId(char *text, int room, int device) {
@@ -96,6 +103,15 @@ int cudaDeviceGetLimit(size_t *value, int limit) {
     return SUCCESS;
 }
 
+int cudaDeviceSetLimit(int limit, size_t value) {
+    size_t usual;
+    cudaDeviceGetLimit(&usual, limit);
+    if (value > usual)
+        oh_notes_add(OH_VGPU_WARNING, "The program raises a limit of CUDA's, such as its stack or "
+                                      "heap. What that takes is not counted; add it to --context.");
+    return SUCCESS;
+}
+
 int cudaDriverGetVersion(int *version) {
     *version = OH_API_DRIVER_VERSION;
     return SUCCESS;
@@ -110,7 +126,7 @@ ALIAS(cuCtxGetDevice, cudaGetDevice)
 ALIAS(cuCtxGetLimit, cudaDeviceGetLimit)
 ALIAS(cuCtxGetStreamPriorityRange, cudaDeviceGetStreamPriorityRange)
 ALIAS(cuDeviceCanAccessPeer, cudaDeviceCanAccessPeer)
-ALIAS(cuDeviceGetAttribute, cudaDeviceGetAttribute)
+ALIAS(cuCtxSetLimit, cudaDeviceSetLimit)
 ALIAS(cuDeviceGetPCIBusId, cudaDeviceGetPCIBusId)
 ALIAS(cuDriverGetVersion, cudaDriverGetVersion)
 
@@ -171,13 +187,11 @@ int cuCtxGetDevice_v2(int *device, const char *context) {
     return SUCCESS;
 }
 
-NO_EFFECT(cuCtxSetLimit)
 NO_EFFECT(cuCtxSynchronize)
 NO_EFFECT(cuCtxSynchronize_v2)
 NO_EFFECT(cuDevicePrimaryCtxRelease_v2)
 NO_EFFECT(cuInit)
 NO_EFFECT(cudaDeviceSetCacheConfig)
-NO_EFFECT(cudaDeviceSetLimit)
 NO_EFFECT(cudaDeviceSynchronize)
 NO_EFFECT(cudaProfilerStart)
 NO_EFFECT(cudaProfilerStop)
