@@ -83,12 +83,16 @@ static oh_status show_help(oh_command *command) {
     oh_text text = {0};
     oh_text_puts(
         &text,
-        "Finds the operator that runs a net out of GPU memory, and what would fit.\n\nUsage:\n");
+        "Tells why a PyTorch program or a net runs out of GPU memory, and what makes it fit.\n\n"
+        "Usage:\n"
+        "  ophunt [fit] -- COMMAND         a PyTorch program, on a virtual GPU and in a sandbox\n");
     for (int i = 0; i < OH_COUNT(commands); i++)
         oh_text_printf(&text, "  ophunt %-25s%s\n", commands[i].usage, commands[i].about);
-    oh_text_puts(&text, "\nNET is a Caffe2 NetDef, an ONNX model, a Detectron config or a name "
-                        "from `ophunt nets`.\n"
-                        "Try: ophunt cbnet-dual-x152 --card 1080ti\n\nOptions:\n");
+    oh_text_puts(&text,
+                 "\nNET is a Caffe2 NetDef, an ONNX model, a Detectron config, a PyTorch memory\n"
+                 "snapshot or a name from `ophunt nets`. Options go before the --.\n"
+                 "Try: ophunt --card 4090 -- python train.py\n"
+                 "     ophunt cbnet-dual-x152 --card 1080ti\n\nOptions:\n");
     oh_request_describe(&text);
     oh_text_puts(
         &text,
@@ -144,8 +148,10 @@ static oh_status dispatch(oh_command *command) {
     if (command->request.help || (operands->count && oh_equal(operands->items[0], "help")))
         return show_help(command);
     if (!operands->count)
-        return oh_fail(&command->err, OH_INVALID,
-                       "give a NET, as in `ophunt cbnet-dual-x152 --card 1080ti`; see --help");
+        return oh_fail(
+            &command->err, OH_INVALID,
+            "give a NET, as in `ophunt cbnet-dual-x152 --card 1080ti`, or a program, as in "
+            "`ophunt --card 4090 -- python train.py`; see --help");
     oh_suggestion near = {.word = operands->items[0]};
     for (int i = 0; i < OH_COUNT(commands); i++) {
         oh_suggest_offer(&near, commands[i].name);

@@ -5,6 +5,7 @@ import shlex
 
 import pytest
 from program import ROOT, ophunt, unsanitized
+from torch_programs import path_with_torch
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # "$ ophunt ...", and then the lines that it shows.
@@ -13,7 +14,8 @@ EXAMPLE = re.compile(r"^\$ (?:ophunt|scripts/run) (.*)\n((?:(?!\$ |```).*\n)*)",
 
 @unsanitized
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_examples_show_real_output_and_links_lead_somewhere(page, tmp_path):
+def test_examples_show_real_output_and_links_lead_somewhere(page, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", path_with_torch())
     text = page.read_text()
     (tmp_path / "docs").symlink_to(ROOT / "docs")
     for command, shown in EXAMPLE.findall(text):

@@ -11,6 +11,9 @@ from program import ROOT, ophunt, write
 
 # `-m torch` selects these tests, and the sanitized run leaves them out.
 starts_torch = pytest.mark.torch
+slow = pytest.mark.skipif(
+    not os.environ.get("OPHUNT_SLOW"), reason="slow; scripts/test-torch-versions runs it"
+)
 
 
 @functools.lru_cache(maxsize=None)
@@ -18,6 +21,11 @@ def torch_python():
     """The interpreter that has PyTorch; OPHUNT_TORCH selects a version, or `newest`."""
     command = [ROOT / "scripts/install-torch", *os.environ.get("OPHUNT_TORCH", "").split()]
     return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout.strip()
+
+
+def path_with_torch():
+    """A PATH on which `python` and `python3` have PyTorch."""
+    return f"{os.path.dirname(torch_python())}:{os.environ['PATH']}"
 
 
 def write_program(folder, source, name="train.py"):
