@@ -71,6 +71,9 @@ const char *oh_advise_higher_limit(const oh_log *log) {
     case OH_FROM_ONNXRUNTIME: return "raise or remove the provider's gpu_mem_limit";
     case OH_FROM_TENSORFLOW:
         return "raise or remove memory_limit or per_process_gpu_memory_fraction";
+    case OH_FROM_TENSORRT:
+        return "raise the builder's workspace (--memPoolSize=workspace:MiB); if it is the whole "
+               "card already, shrink the shapes (--maxShapes)";
     case OH_FROM_CUPY: return "raise or remove CUPY_GPU_MEMORY_LIMIT or the pool's set_limit()";
     default:
         return "raise or remove per_process_memory_fraction, in PYTORCH_CUDA_ALLOC_CONF or "

@@ -28,7 +28,8 @@ enum { MESSAGE_LENGTH = 250, LEAD_IN = 200 };
 
 static const char any_error[] = "error:|Exception:|Error Code|[E]|Segmentation fault|Aborted^|"
                                 "core dumped|FATAL|exitcode|exit status";
-static const char memory_word[] = "memory|alloc|^oom^|^vram^|^RAM^|exhausted|^hbm^|KV cache";
+static const char memory_word[] =
+    "memory|alloc|^oom^|^vram^|^RAM^|exhausted|^hbm^|KV cache|offload|meta tensor|meta device";
 static const char lack_of_memory[] =
     "out of memory|out_of_memory|^oom^|^enough ~ memory|^enough vram|insufficient ~ memory|"
     "^to allocate|not allocate|allocation fail|alloc fail|memory exhausted|exceed ~ memory^|"
@@ -178,7 +179,8 @@ static oh_framework framework_by_marks(const oh_paste *paste, const message *m) 
         IF_MARKED(UNKNOWN, LLAMA_CPP, GGML_MARKS),
         IF_MARKED(UNKNOWN, CUPY, "^cupy.|cupy_backends|/cupy/"),
         IF_MARKED(UNKNOWN, JAX, JAX_MARKS),
-        IF_MARKED(UNKNOWN, TENSORRT, "[TRT]|[TensorRT]"),
+        IF_MARKED(UNKNOWN, TENSORRT, "[TRT]|[TensorRT"),
+        IF_MARKED(UNKNOWN, CTRANSLATE2, "ctranslate2|faster_whisper"),
         IF_MARKED(UNKNOWN, PYTORCH, TORCH_MARKS "|CUDA out of memory"),
         IF_MARKED(UNKNOWN, TENSORFLOW, "tensorflow/|tensorflow.python"),
     };

@@ -140,11 +140,11 @@ static oh_stage stage_by_words(const oh_paste *paste, const oh_log *log) {
                        "Engine could not be created"},
         {.stage = OH_STAGE_VAE,
          .before = "^VAEDecode|^VAEEncode",
-         .from_there = "during regular VAE"},
+         .from_there = "during regular VAE|when regular VAE"},
         {.stage = OH_STAGE_LOADING,
          .before = "Loading model$|Loading weights$|Loading the model|while loading",
          .from_there = "error loading model|model failed to load|Failed to load model|"
-                       "modules are dispatched on the CPU"},
+                       "modules are dispatched on the CPU|offload the whole model"},
         {.stage = OH_STAGE_EVALUATION,
          .before = "^validation^|^validating|^evaluation^|^evaluating"},
     };
@@ -192,16 +192,18 @@ static unsigned signs_of_frames(const oh_log *log) {
 
 static oh_application application_of(const oh_paste *paste) {
     static const char *const marks[] = {
-        [OH_UNDER_VLLM] = "/vllm/|\\vllm\\|EngineCore|gpu_memory_utilization",
+        [OH_UNDER_VLLM] = "/vllm/|\\vllm\\|EngineCore|gpu_memory_utilization|"
+                          "gpu-memory-utilization|cumem_allocator",
         [OH_UNDER_OLLAMA] = "ollama|llama runner|model requires more system memory",
-        [OH_UNDER_COMFYUI] = "ComfyUI|/comfy/|\\comfy\\|Error occurred when executing|"
+        [OH_UNDER_COMFYUI] = "ComfyUI|regular VAE|/comfy/|\\comfy\\|Error occurred when executing|"
                              "Got an OOM, unloading|Prompt executed in",
         [OH_UNDER_WEBUI] = "stable-diffusion-webui|Stable diffusion model failed to load",
         [OH_UNDER_ULTRALYTICS] = "/ultralytics/|\\ultralytics\\",
         [OH_UNDER_TRAINER] = "transformers/trainer|transformers\\trainer|/trl/|\\trl\\",
         [OH_UNDER_LIGHTNING] = "lightning/|lightning\\",
         [OH_UNDER_DIFFUSERS] = "diffusers/pipelines|diffusers\\pipelines",
-        [OH_UNDER_TRANSFORMERS] = "/transformers/|\\transformers\\|dispatched on the CPU",
+        [OH_UNDER_TRANSFORMERS] = "/transformers/|\\transformers\\|dispatched on the CPU|"
+                                  "offload the whole model",
         [OH_UNDER_DEEPSPEED] = "deepspeed",
     };
     for (int i = OH_UNDER_NOTHING + 1; i < OH_COUNT(marks); i++)

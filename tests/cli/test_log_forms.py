@@ -365,6 +365,45 @@ FORMS = [
         f"│   42 │ return x │\n{FULL}",
         {"file": "/job/net.py", "line": 41, "op_type": "relu"},
     ),
+    (
+        "ValueError: You are trying to offload the whole model to the disk.",
+        {"framework": "pytorch", "cause": None, "says": "GPU ran out", "omits": "batch"},
+    ),
+    ("NotImplementedError: Cannot copy out of meta tensor; no data!", {"cause": None}),
+    (
+        "ggml_metal_buffer_init: error: failed to allocate buffer, size =  9496.00 MiB",
+        {"framework": "llama.cpp", "requested_bytes": 9496 * MIB},
+    ),
+    ("failed to allocate CUDA_Host buffer of size 1073741824", {"cause": "host-ram"}),
+    (
+        "XlaRuntimeError: INTERNAL: Failed to allocate 1048576 bytes for new constant",
+        {"framework": "jax", "requested_bytes": MIB},
+    ),
+    (
+        "[TRT] [E] Could not find any implementation for node /a/Add due to insufficient "
+        "workspace.",
+        {"framework": "tensorrt", "cause": "limit", "says": "--memPoolSize"},
+    ),
+    (
+        "[TensorRT-LLM][ERROR] CUDA runtime error in ::cudaMallocAsync(p, n, s): out of memory",
+        {"framework": "tensorrt", "says": "GPU ran out"},
+    ),
+    (
+        "MIOpen Error: handlehip.cpp:106: Memory not available to allocate buffer: 1073741824",
+        {"requested_bytes": GIB, "says": "GPU ran out"},
+    ),
+    (
+        "Warning: Ran out of memory when regular VAE decoding, retrying with tiled VAE decoding.\n"
+        + traceback(MAIN)
+        + SHAPES,
+        {"cause": "not-oom"},
+    ),
+    (
+        "RuntimeError: CUDA Error: out of memory at csrc/cumem_allocator.cpp:62",
+        {"says": "gpu_memory_utilization"},
+    ),
+    ("srun: error: node1: task 0: Out Of Memory", {"cause": "host-ram"}),
+    ("zsh: killed     python train.py", {"cause": "host-ram"}),
     # Readings.
     (readings("step {i} forward: GPU memory {mib} MB") + FULL, {"cause": "leak"}),
     (readings("Epoch {i}: allocated {mib} MiB, reserved 9000 MiB") + FULL, {"cause": "leak"}),
