@@ -77,10 +77,11 @@ static void add_boundary(oh_document *doc, const oh_fit *fit, const oh_boundary 
     const double unit = scales ? 0.01 : 1, largest = (double)b->largest * unit;
     if (b->largest)
         oh_document_add(
-            doc, OH_DETAIL, "%s: %g%s%s%s, needs %s%s", title, largest, scales ? " (" : "",
+            doc, OH_DETAIL, "%s: %g%s%s%s, needs %s%s%s", title, largest, scales ? " (" : "",
             scales ? fit->source->type->describe_scale(fit->source, largest, &doc->arena) : "",
             scales ? ")" : "", oh_size_text(b->at.device_bytes).text,
-            b->at.verdict == OH_TIGHT ? ", tight" : "");
+            b->at.verdict == OH_TIGHT ? ", tight" : "",
+            b->largest == b->most ? "; the search goes no higher" : "");
     else
         oh_document_add(doc, OH_DETAIL, "%s: none fits", title);
     if (b->beyond.failure.happened && !b->at.too_small)

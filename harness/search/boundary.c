@@ -166,7 +166,7 @@ static oh_status search(searcher *s) {
     /* Under DataParallel, GPU 0 is the fullest and also goes first. */
     const bool any_may_be_first =
         s->source->gpu_count > 1 && !oh_settings_runtime(s->settings)->is_eager;
-    if (b->checks_below && b->beyond.failure.happened && any_may_be_first)
+    if (!b->value_only && b->beyond.failure.happened && any_may_be_first)
         OH_TRY(find_first_failure(s, range.low + 1));
     b->largest = b->at.too_small ? 0 : range.low;
     return OH_OK;

@@ -1,5 +1,5 @@
 import pytest
-from program import answer, needs_standin, ophunt
+from program import EXTERNAL, answer, needs_external, needs_standin, ophunt
 
 TOO_LARGE = [
     "cbnet-dual-x152 --card 1080ti",
@@ -56,3 +56,15 @@ def test_a_measured_search_needs_few_real_runs(context):
     run = ["cbnet-dual-x152", "--gpu", 0, "--no-remedies", "--scale"]
     ophunt(*run, result["max_scale"], standin=gpu, status=0)
     ophunt(*run, round(result["max_scale"] + 0.01, 2), standin=gpu, status=1)
+
+
+@needs_external
+def test_each_row_of_the_frontier_fails_where_a_direct_run_does():
+    # Detectron's backward pass starts on the last GPU, while a trial follows only the first.
+    run = [EXTERNAL / "detectron/tutorial-2gpu-nccl/net.pbtxt", "--memory", "3G"]
+    rows = answer("fit", *run)["frontier"]
+    for row in rows:
+        beyond = ["--batch", row["batch"], "--scale", round(row["max_scale"] + 0.01, 2)]
+        failure = answer(*run, *beyond, "--no-remedies")["failure"]
+        assert (row["beyond"]["op"], row["beyond"]["gpu"]) == (failure["op"], failure["gpu"])
+    assert any(row["beyond"]["gpu"] == 1 for row in rows)
