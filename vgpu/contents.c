@@ -29,6 +29,18 @@ void oh_vgpu_answer(int64_t count) {
     answer = count;
 }
 
+static bool is_all_zeros(const char *bytes, size_t count) {
+    return bytes[0] == 0 && memcmp(bytes, bytes + 1, count - 1) == 0;
+}
+
+/* A page that holds anything else than zeros is writable. */
+static void clear(char *start, size_t bytes, size_t page) {
+    for (size_t part; bytes; start += part, bytes -= part) {
+        part = oh_min((int64_t)bytes, (int64_t)(page - (uintptr_t)start % page));
+        if (!is_all_zeros(start, part)) memset(start, 0, part);
+    }
+}
+
 /* `is_ours`: the pages are known to be private and anonymous, the only kind that reads as zeros
  * once dropped. MADV_FREE refuses every other kind. */
 static void zero(char *start, size_t bytes, bool is_ours) {
@@ -37,20 +49,16 @@ static void zero(char *start, size_t bytes, bool is_ours) {
         const size_t head = -(uintptr_t)start % page, whole = (bytes - head) / page * page;
         if ((is_ours || madvise(start + head, whole, MADV_FREE) == 0) &&
             madvise(start + head, whole, MADV_DONTNEED) == 0) {
-            memset(start, 0, head);
-            memset(start + head + whole, 0, bytes - head - whole);
+            clear(start, head, page);
+            clear(start + head + whole, bytes - head - whole, page);
             return;
         }
     }
-    memset(start, 0, bytes);
+    clear(start, bytes, page);
 }
 
 void oh_vgpu_zero(void *address, int64_t bytes) {
     if (bytes > 0) zero(address, bytes, true);
-}
-
-static bool is_all_zeros(const char *bytes, size_t count) {
-    return bytes[0] == 0 && memcmp(bytes, bytes + 1, count - 1) == 0;
 }
 
 static bool gives_answer(void *to, const void *from, size_t bytes) {
@@ -73,15 +81,20 @@ void oh_contents_copy(void *to, const void *from, size_t bytes) {
             return;
         }
     }
+    if (memcmp(to, from, bytes) == 0) return;
+    oh_memory_make_writable(to, bytes);
     memmove(to, from, bytes);
 }
 
 void oh_contents_fill(void *to, uint32_t pattern, size_t width, size_t count) {
     if (!count) return;
     const bool is_device = oh_memory_is_device(to);
-    if (!pattern || (is_device && !oh_contents_are_kept(width * count)))
+    if (!pattern || (is_device && !oh_contents_are_kept(width * count))) {
         zero(to, width * count, is_device);
-    else if (width == 1)
+        return;
+    }
+    oh_memory_make_writable(to, width * count);
+    if (width == 1)
         memset(to, (int)pattern, count);
     else
         for (size_t i = 0; i < count; i++) memcpy((char *)to + i * width, &pattern, width);

@@ -1,6 +1,8 @@
 #include "vgpu/memory.h"
 
 #include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 
 #include "harness/memory/driver.h"
@@ -35,9 +37,8 @@ __attribute__((constructor)) static void guard_forks(void) {
 }
 
 /* Untouched pages cost nothing. Huge ones would make 2 MiB resident for each scalar. */
-static char *map_pages(int64_t bytes) {
-    char *start = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
-                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+static char *map_pages(int64_t bytes, int access) {
+    char *start = mmap(NULL, bytes, access, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (start == MAP_FAILED) return NULL;
     madvise(start, bytes, MADV_NOHUGEPAGE);
     madvise(start, bytes, MADV_DONTDUMP);
@@ -48,13 +49,13 @@ static char *map_pages(int64_t bytes) {
 static void *refuse_addresses(void) {
     oh_notes_add(OH_VGPU_PROBLEM,
                  "The host refused the address space that stands for the GPU's memory. Lift "
-                 "`ulimit -v` and `ulimit -d`, or set vm.overcommit_memory to 0.");
+                 "`ulimit -v`.");
     return NULL;
 }
 
 static bool open_arena(void) {
     for (int64_t bytes = ARENA_BYTES; !arena && bytes >= OH_GIB; bytes /= 2)
-        if ((arena = map_pages(bytes))) arena_end = arena + bytes;
+        if ((arena = map_pages(bytes, PROT_READ))) arena_end = arena + bytes;
     return arena;
 }
 
@@ -147,7 +148,7 @@ static bool add_range(oh_range range) {
 /* Outside the arena: each stream's expandable segment reserves more than the whole card. */
 void *oh_memory_reserve(int device, size_t bytes) {
     if (bytes > OH_SIZE_LIMIT) return NULL;
-    char *mapped = map_pages(bytes + OH_MEMORY_PAGE);
+    char *mapped = map_pages(bytes + OH_MEMORY_PAGE, PROT_READ);
     if (!mapped) return refuse_addresses();
     const size_t skipped = -(uintptr_t)mapped % OH_MEMORY_PAGE;
     char *start = mapped + skipped;
@@ -161,7 +162,7 @@ void *oh_memory_reserve(int device, size_t bytes) {
 }
 
 void *oh_memory_alloc_host(oh_range_kind kind, size_t bytes) {
-    char *start = bytes <= OH_SIZE_LIMIT ? map_pages(bytes) : NULL;
+    char *start = bytes <= OH_SIZE_LIMIT ? map_pages(bytes, PROT_READ | PROT_WRITE) : NULL;
     if (!start) return NULL;
     const oh_range range = {
         .kind = kind, .start = start, .bytes = bytes, .device = oh_twin_current()};
@@ -202,6 +203,21 @@ oh_range oh_memory_find(const void *address) {
 bool oh_memory_is_device(const void *address) {
     const oh_range_kind kind = oh_memory_find(address).kind;
     return kind == OH_RANGE_DEVICE || kind == OH_RANGE_RESERVED;
+}
+
+/* In large pieces, since each can become a mapping, of which Linux allows 65,530. */
+void oh_memory_make_writable(void *address, size_t bytes) {
+    const oh_range range = oh_memory_find(address);
+    if (range.kind != OH_RANGE_DEVICE && range.kind != OH_RANGE_RESERVED) return;
+    const bool in_arena = range.kind == OH_RANGE_DEVICE;
+    const char *lowest = in_arena ? arena : range.start;
+    const char *highest = in_arena ? arena_end : range.start + range.bytes;
+    char *start = address, *end = start + bytes;
+    start -= oh_min((int64_t)((uintptr_t)start % OH_MEMORY_PAGE), start - lowest);
+    end += oh_min((int64_t)(-(uintptr_t)end % OH_MEMORY_PAGE), highest - end);
+    if (mprotect(start, end - start, PROT_READ | PROT_WRITE) == 0) return;
+    fputs("ophunt: the host has no memory left for the virtual GPU; raise `ulimit -d`\n", stderr);
+    abort();
 }
 
 int64_t oh_memory_free_bytes(int device) {

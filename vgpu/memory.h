@@ -14,6 +14,9 @@ bool oh_memory_register(void *address, size_t bytes);
 bool oh_memory_free(void *address);
 oh_range oh_memory_find(const void *address);
 bool oh_memory_is_device(const void *address);
+/* A device's addresses are read-only zeros until this is called, since the host charges for what is
+ * writable, touched or not, under `ulimit -d` or strict overcommit. Others are left as they are. */
+void oh_memory_make_writable(void *address, size_t bytes);
 
 /* Physical memory with no address, for expandable segments. */
 bool oh_memory_charge(int device, size_t bytes);

@@ -135,5 +135,5 @@ def test_a_program_that_stays_on_the_cpu(tmp_path):
 @starts_torch
 def test_a_limit_on_the_hosts_addresses_is_not_taken_for_a_full_card(tmp_path):
     script = write_program(tmp_path, 'import torch; torch.empty(2**32, device="cuda")')
-    done = run_program(script, "--card", "4090", limits={resource.RLIMIT_DATA: 8 * GIB}, status=2)
-    assert "ulimit -d" in last_message(done)
+    done = run_program(script, "--card", "4090", limits={resource.RLIMIT_AS: 16 * GIB}, status=2)
+    assert "ulimit -v" in last_message(done)

@@ -97,6 +97,21 @@ def test_a_missing_device_has_no_attributes_and_a_raised_limit_warns():
     assert said(source) == [INVALID_DEVICE, INVALID_DEVICE, [], True]
 
 
+def test_a_limit_on_the_hosts_data_does_not_limit_the_card():
+    source = """
+        resource.setrlimit(resource.RLIMIT_DATA, (200 * MIB, 200 * MIB))
+        start, back = malloc(70 * GIB).value, ctypes.create_string_buffer(4)
+        place = pointer(start + 30 * GIB - 2)  # across two pages
+        cuda.cudaMemcpy(place, b"kept", i64(4), 0)
+        cuda.cudaMemcpy(back, place, i64(4), 0)
+        kept = back.raw.decode()
+        cuda.cudaMemset(pointer(start + 1), 0, i64(69 * GIB))
+        cuda.cudaMemcpy(back, place, i64(4), 0)
+        say(kept, list(back.raw), notes(1))
+    """
+    assert said(source, capacity=80 * GIB) == ["kept", [0] * 4, []]
+
+
 def test_a_size_that_overflows_is_refused():
     assert said("say(cuda.cudaMalloc(byref(pointer()), i64(-1)))") == [OUT_OF_MEMORY]
 

@@ -168,8 +168,10 @@ int ncclMemFree(void *address) {
 
 int ncclAllReduce(const void *from, void *to, size_t count, int type, int operation,
                   communicator *group) {
-    if (deliver(group, to, from, count * type_bytes(type)))
-        add_up(to, count, type, operation, group->ranks);
+    const size_t bytes = count * type_bytes(type);
+    if (!deliver(group, to, from, bytes)) return SUCCESS;
+    oh_memory_make_writable(to, bytes);
+    add_up(to, count, type, operation, group->ranks);
     return SUCCESS;
 }
 
