@@ -162,9 +162,9 @@ def _kernel_for(qualified: str) -> Callable[..., Any]:
     return kernel
 
 
-def serve_with(on_gpu: Server, on_host: Server) -> None:
-    """Who gets the calls on dense tensors. Sparse, meta and other tensors go straight through."""
-    _Routes.servers = {_KEY.CUDA: on_gpu, _KEY.CPU: on_host}
+def serve_with(on_gpu: Server, on_host: Server, on_sparse: Server) -> None:
+    """Who gets the calls. Those on meta and other tensors go straight through."""
+    _Routes.servers = {_KEY.CUDA: on_gpu, _KEY.CPU: on_host, _KEY.SparseCUDA: on_sparse}
     _never_compile(_kernel_for(""))
 
 
@@ -222,6 +222,11 @@ def _has_own_memory(tensor: Tensor) -> bool:
 def is_computing_gradients() -> bool:
     """True in the backward pass, but not in the forward pass that a checkpoint repeats there."""
     return bool(_C._current_graph_task_id() != -1 and not torch.is_grad_enabled())
+
+
+def sparse_indices(tensor: Tensor) -> Tensor:
+    """Also before it is coalesced."""
+    return tensor._indices()
 
 
 def id_of(storage: torch.UntypedStorage) -> int:

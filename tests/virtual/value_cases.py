@@ -49,6 +49,7 @@ def case_whole_numbers_and_masks():
             torch.isin(tokens, torch.tensor([3, 9], device=device)),
             torch.ones(4, 4, dtype=torch.bool, device=device).tril().repeat(2, 1),
             2 - tokens // 2 & 3,
+            *tokens.cummax(1),
             torch.stack(torch.meshgrid(tokens[0], tokens[1], indexing="ij")),
         )
 
@@ -94,6 +95,14 @@ def case_a_large_constant_mask_is_known():
     mask = torch.ones(4096, 4096, dtype=torch.bool, device=GPU)
     assert mask.all().item() and not (~mask).any().item()
     assert values.reads_made_up() == 0
+
+
+def case_a_sparse_tensor_keeps_its_elements():
+    def compute(device):
+        edges = torch.tensor([[2, 0, 2, 1, 0], [1, 3, 1, 1, 0]], device=device)
+        return (torch.sparse_coo_tensor(edges, torch.ones(5, device=device)).coalesce().indices(),)
+
+    same_as_on_cpu(compute)
 
 
 def case_equality():
@@ -202,6 +211,7 @@ def case_sizes_are_reported_and_at_their_most():
     count = (x[0] > 0).sum().item()
     made = torch.zeros(count, device=GPU)  # size
     assert made.shape == (3000,)
+    assert len(torch.zeros(int(x[0, 0].ceil().item()))) > 0  # size
     assert x[: (x[:, 0] > 0).sum()].shape == x.shape  # size
 
 

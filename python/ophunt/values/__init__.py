@@ -22,14 +22,17 @@ _LAYOUT_ONLY = names(
 )
 # These can get a number that is wrapped in a tensor on the GPU, which cannot be passed to Python.
 _UNREACHABLE = frozenset(("aten::pow.Tensor_Tensor_out", "aten::isin.Tensor_Tensor_out"))
-# These are listed as compositions, but touch memory themselves.
-_OTHER_KERNELS = ("aten::copy_", "aten::mkldnn_convolution", "aten::_nnpack_spatial_convolution")
+# These have no kernel for dense tensors, but touch memory or judge values themselves.
+_OTHER_KERNELS = names(
+    "aten::_coalesce aten::_linalg_check_errors aten::_nnpack_spatial_convolution aten::copy_ "
+    "aten::mkldnn_convolution"
+)
 
 
 def install(upper: bool) -> None:
     """`upper` picks the end of the bracket: a made-up mask selects all, or one element."""
     sizes.choose_end(upper)
-    intercept.serve_with(on_gpu=on_gpu.serve, on_host=on_host.serve)
+    intercept.serve_with(on_gpu=on_gpu.serve, on_host=on_host.serve, on_sparse=sizes.on_sparse)
     known = intercept.operators_with_kernels()
     for qualified in (*known, *_OTHER_KERNELS):
         namespace, _, name = qualified.partition(".")[0].partition("::")

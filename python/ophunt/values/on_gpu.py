@@ -14,12 +14,13 @@ from ophunt.values.store import Trust, values
 
 # Repeated on the host, like all pointwise operators. In-place forms are included.
 _CHEAP = names(
-    "_amp_update_scale _foreach_add _foreach_sub _index_put_impl all amax amin aminmax any arange "
-    "argmax argmin bincount bucketize cat count_nonzero cummax cummin cumprod cumsum eye flip "
-    "floor_divide gather histc index index_add index_copy index_fill index_select isin kthvalue "
-    "linspace logspace masked_fill masked_scatter masked_select max mean median min mode prod "
-    "repeat_interleave roll scatter scatter_add scatter_reduce searchsorted sort sum take topk "
-    "tril triu where eq ge gt le lt ne"
+    "_amp_update_scale _cummax_helper _cummin_helper _foreach_add _foreach_sub _index_put_impl "
+    "all amax amin aminmax any arange argmax argmin bincount bucketize cat count_nonzero cumprod "
+    "cumsum eq eye flip floor_divide gather ge gt histc index index_add index_copy index_fill "
+    "index_select isin kthvalue le linspace logspace lt masked_fill masked_scatter masked_select "
+    "max mean median min mode nansum ne prod put repeat_interleave roll rsub scatter scatter_add "
+    "scatter_reduce searchsorted sort sum take topk trace tril triu upsample_nearest1d "
+    "upsample_nearest2d where"
 )
 _RANDOM = frozenset(("bernoulli", "multinomial", "normal", "random", "randperm", "uniform"))
 # More random floats than this are weights or inputs.
@@ -49,6 +50,8 @@ def _leave_blank(call: Call) -> Any:
 def _operands(call: Call) -> list[Tensor]:
     """Without what is only written."""
     overwrites = call.operator.name.rstrip("_") in _RANDOM and call.operator.name.endswith("_")
+    if call.operator.name.endswith("_helper"):  # of cummax and cummin: the rest are its results
+        return [call.args[0]]
     given = [value for name, value in call.kwargs.items() if not _is_output(call.operator, name)]
     return tensors_in((*call.args[1 if overwrites else 0 :], *given))
 
@@ -234,6 +237,7 @@ def _extension(call: Call) -> Any:
 
 _SPECIAL: dict[str, Server] = {
     "_amp_foreach_non_finite_check_and_unscale_": _find_no_infinity,
+    "_linalg_check_errors": lambda call: None,
     "equal": _equal,
     "fill_": _fill,
     "zero_": _fill,

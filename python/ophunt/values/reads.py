@@ -145,6 +145,8 @@ def hand_over(number: Any, trust: Trust) -> Any:
         return number
     if is_float and not math.isfinite(number):
         number = stand_in()
+    if is_float and usage.flow_from(reader, is_float, is_returned=False).is_truncated:
+        number = number if trust > Trust.GUESSED else max(number, 1.0)  # 0 is no usable size
     waits = _follow(reader, is_float) is not None
     return 0.0 if is_float and waits and _has_waited(reader) else number
 

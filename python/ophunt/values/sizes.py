@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ophunt.intercept import Call, tensors_in
+from ophunt.intercept import Call, sparse_indices, tensors_in
 from ophunt.values import reads, store
 from ophunt.values.store import Trust
 
@@ -87,6 +87,23 @@ def _indices(mask: Tensor, count: int) -> Tensor:
     if count == 1 and store.trust_of(mask) < Trust.COUNTED:
         return torch.zeros(1, mask.dim(), dtype=torch.int64, device="cpu")
     return selection(mask).nonzero()
+
+
+def on_sparse(call: Call) -> Any:
+    """Of the operators on sparse tensors, coalesce() counts."""
+    if call.operator.name != "_coalesce" or call.args[0].is_coalesced():
+        return call.run()
+    indices = sparse_indices(call.args[0])
+    trust = store.trust_of(indices)
+    if trust != Trust.EXACT:
+        reads.note_size()
+        return _run_with_count(call, most_selected(indices.shape[1]))
+    given = store.read(indices)
+    ones = torch.ones(given.shape[1], device="cpu")
+    merged = torch.sparse_coo_tensor(given, ones, device="cpu").coalesce().indices()
+    result = _run_with_count(call, merged.shape[1])
+    store.write_result(sparse_indices(result), merged, trust)
+    return result
 
 
 def unique(call: Call) -> Any:

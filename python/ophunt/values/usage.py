@@ -39,6 +39,7 @@ class Use(NamedTuple):
 class Flow(NamedTuple):
     uses: tuple[Use, ...] = ()
     is_returned: bool = False
+    is_truncated: bool = False  # by int(), at once
 
 
 class Guard(NamedTuple):
@@ -78,12 +79,12 @@ def _nesting(file: str, line: int) -> tuple[ast.AST, ...]:
     """From the module down to the statement at that line."""
     path: list[ast.AST] = [_tree(file)]
     while True:
-        spanning = (
+        spanning = [
             inner
             for inner in _inner_statements(path[-1])
             if inner.lineno <= line <= (inner.end_lineno or inner.lineno)
-        )
-        inner = next(spanning, None)
+        ]
+        inner = max(spanning, key=lambda each: _calls_any(each, _READERS), default=None)
         tested = getattr(path[-1], "test", None)
         if inner is None or (tested is not None and line <= tested.end_lineno):
             return tuple(path)
@@ -193,7 +194,11 @@ class _Follower:
             uses += self.uses_in(statement)
             self.assign(statement)
             is_returned |= isinstance(statement, ast.Return) and self.holds(statement.value)
-        return Flow(uses=tuple(dict.fromkeys(uses)), is_returned=is_returned)
+        return Flow(
+            uses=tuple(dict.fromkeys(uses)),
+            is_returned=is_returned,
+            is_truncated=_calls_any(self.start, frozenset(["int"])),
+        )
 
     def uses_in(self, statement: ast.stmt) -> Iterator[Use]:
         if isinstance(statement, (ast.If, ast.While)) and self.decides(statement.test):
