@@ -166,6 +166,8 @@ char **oh_launch_environment(oh_launch *launch, const oh_words *particular) {
     put_first(&s, "PYTHONPATH", program->python_folder);
     set(&s, "PYTHONUNBUFFERED", "1"); /* it writes to a pipe, and may be stopped at any time */
     set(&s, "OPHUNT_SERVE", NULL);
+    /* OpenMP's idle threads would spin, on the cores that another run needs. */
+    if (!getenv("OMP_WAIT_POLICY")) set(&s, "OMP_WAIT_POLICY", "PASSIVE");
     choose_gpu(&s, launch);
     make_caches_private(&s, program->scratch);
     if (!program->request.network) announce_no_network(&s);
