@@ -1,4 +1,4 @@
-"""The changes of --with and --batch. Each does what the lines that ophunt offers for it would do."""
+"""The changes of --with and --batch. Each does what the lines that ophunt offers for it do."""
 
 from __future__ import annotations
 

@@ -68,8 +68,8 @@ def note_error(recording: Recording, error: BaseException) -> None:
 def note_own_failure(recording: Recording) -> None:
     recording.outcome.ending = Ending.UNSUPPORTED
     recording.outcome.problem = (
-        f"ophunt's recorder failed under PyTorch {sys.modules['torch'].__version__}, with the error "
-        "above. Please report it; another release of PyTorch may work meanwhile."
+        f"ophunt's recorder failed under PyTorch {sys.modules['torch'].__version__}, with the "
+        "error above. Please report it; another release of PyTorch may work meanwhile."
     )
 
 

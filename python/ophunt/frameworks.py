@@ -41,9 +41,9 @@ class Frameworks:
         began, self._turn_began = self._turn_began, len(shortener.pace.beats)
         self._watch = self._watch or Watch(shortener.pace, Experience())
         ripe = self._watch.is_ripe(left, surveyed=bool(shortener.draws))
-        return (
-            ripe and left != 0 and not any(each.feeds_since(began) for each in shortener.unsurveyed)
-        )
+        if not ripe or left == 0 or any(each.feeds_since(began) for each in shortener.unsurveyed):
+            return False
+        return not shortener.bring_forward(self._watch, began, left, varies=False)
 
     def _cut(self, left: int | None) -> None:
         if self._loaders.shortener and self._watch:
@@ -97,7 +97,9 @@ class Frameworks:
         left = _lightning_steps_left(trainer)
         if self._is_ripe(left):
             self._cut(left)
-            trainer.should_stop = True  # it validates first
+            trainer.should_stop = True  # it validates first, if this is an epoch for that
+            if _lightning_will_validate(trainer):
+                trainer.check_val_every_n_epoch = 1
             trainer.fit_loop.min_epochs = trainer.fit_loop.epoch_loop.min_steps = None
 
 
@@ -106,6 +108,12 @@ def _will_evaluate(args: Any, state: Any) -> bool:
     return bool(
         strategy == "epoch" or (strategy == "steps" and state.eval_steps <= state.max_steps)
     )
+
+
+def _lightning_will_validate(trainer: Any) -> bool:
+    """In a later epoch."""
+    every, epochs = trainer.check_val_every_n_epoch, trainer.max_epochs or -1
+    return bool(every and (epochs < 0 or every <= epochs))
 
 
 def _lightning_steps_left(trainer: Any) -> int | None:

@@ -7,7 +7,9 @@ import sys
 from typing import Any, Callable, Iterator, Protocol
 
 Where = tuple[str, int]  # a file and a line
+Place = tuple[str, int, int]  # and a column
 _FIRST_CHECK = 1024  # turns; then at each doubling
+_LONGEST_SCHEDULE = 256  # a longer collection is data
 _MOST_PARTS = 20_000  # of a model
 
 
@@ -22,6 +24,8 @@ class Shortener(Protocol):
     def taken(self, where: Where) -> None: ...
     def due(self, where: Where) -> bool: ...
     def milestone(self, where: Where, value: int) -> None: ...
+    def counter(self, place: Place, value: int, bound: float) -> int: ...
+    def drawing(self, place: Place, function: Any) -> Any: ...
 
 
 shortener: Shortener | None = None
@@ -110,7 +114,22 @@ def due(where: Where) -> bool:
 
 
 def milestone(value: Any, where: Where) -> Any:
-    """The variable of the loop at `where` is compared with `value`."""
-    if not is_compiling() and shortener and type(value) is int:
-        shortener.milestone(where, value)
+    """The variable of the loop at `where` is compared with `value`, or looked for in it."""
+    if not is_compiling() and shortener:
+        is_schedule = type(value) in (list, tuple, set, dict) and len(value) <= _LONGEST_SCHEDULE
+        for number in value if is_schedule else [value]:
+            if type(number) is int:
+                shortener.milestone(where, number)
     return value
+
+
+def counter(value: Any, bound: Any, place: Place) -> Any:
+    """`value` may count steps, and is compared with `bound`."""
+    if is_compiling() or not shortener or type(value) is not int or type(bound) not in (int, float):
+        return value
+    return shortener.counter(place, value, bound)
+
+
+def drawing(function: Any, place: Place) -> Any:
+    """`function` has the name of one that draws a random number."""
+    return function if is_compiling() or not shortener else shortener.drawing(place, function)

@@ -78,7 +78,8 @@ class Pass:
         if shortener.pace.inside or not self._watch.is_ripe(left, self._survey.unequal):
             return False
         nearly_done = left is not None and left <= NEARLY_DONE
-        return not nearly_done and not shortener.force_branches(previous)
+        varies = self._survey.unequal and not self._experience.surveyed
+        return not nearly_done and not shortener.bring_forward(self._watch, previous, left, varies)
 
     def _shorten(self, draw: Callable[[], Any]) -> None:
         shortener, watch = self._shortener, self._watch

@@ -90,6 +90,7 @@ class Pace:
         self.watchful = False  # inner modules are looked at
         self.in_backward = False
         self.updating = 0
+        self.new_models = 0  # how many have been called so far
         self._step = _OpenStep()
         self._before = Totals()
         self._tracks: dict[Hashable, Track] = {}
@@ -262,6 +263,8 @@ class Pace:
         # A module without weights is often made anew for each call.
         has_weights = next(weights_of(module), None) is not None
         identity = id(module) if has_weights else type(module)
+        if has_weights and not self.models.knows(module):
+            self.new_models += 1
         root = Root(identity, module.training, torch.is_grad_enabled(), self.line())
         chained = any(tensor.grad_fn is not None for tensor in inputs)
         if root not in self._step.roots:
@@ -286,6 +289,8 @@ class Pace:
             self.journal.begin(root, step.input_bytes)
         if is_new:
             self._meet(module, root)
+        elif has_weights and not self.models.knows(module):  # at the address of an earlier one
+            self.models.meet(module)
         if self.journal.wants_labels and root == step.first:
             given = [tensor for tensor in inputs if tensor.grad_fn is None]
             self.journal.label([self.models.label(tensor, Kind.INPUT) for tensor in given])
@@ -356,7 +361,8 @@ class Pace:
             raise
         finally:
             self.inside, self.in_backward = was_inside, False
-            self._enter(Context(Phase.FORWARD if was_inside else Phase.UPDATE, line=line))
+        # Not after a failure, which does not move the clock and so would get this phase.
+        self._enter(Context(Phase.FORWARD if was_inside else Phase.UPDATE, line=line))
         if not was_inside:
             self._label(Kind.GRADIENT)
             if self.recording.outcome.steps < _WEIGHED_STEPS and step.entry.backward_passes == 1:
@@ -372,6 +378,7 @@ class Pace:
             self.journal.profile()
         context = Context(Phase.BACKWARD if self.in_backward else Phase.UPDATE, line=self.line())
         self._enter(context._replace(phase=Phase.UPDATE))
+        states = len(getattr(optimizer, "state", ()))
         self.updating += 1
         try:
             result = run(optimizer, *args, **kwargs)
@@ -390,7 +397,8 @@ class Pace:
         self._count_update(optimizer)
         if self.in_backward:
             return result
-        if earlier < _WEIGHED_STEPS:
+        has_thawed = len(getattr(optimizer, "state", ())) > states
+        if earlier < _WEIGHED_STEPS or has_thawed:
             self._label(Kind.PARAMETER, Kind.GRADIENT, Kind.OPTIMIZER_STATE)
             self._weigh()
         if self._round_done:

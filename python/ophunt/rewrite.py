@@ -1,7 +1,8 @@
 """Makes the user's loops ask before each turn, so that one can end early and the program go on.
 
 `for x in ITEMS` becomes `for x in __ophunt__.turns(ITEMS, ...)`, and likewise for `while`. An `if`
-that depends on a step's number reports to `__ophunt__` too; see gates.py. Lines stay as they are.
+that depends on a step's number reports to `__ophunt__` too, and so do comparisons of that number,
+and random draws; see gates.py. Lines stay as they are.
 """
 
 from __future__ import annotations
@@ -18,11 +19,16 @@ from ophunt import frames
 _GATES = "__ophunt__"
 # Of an imported module. Parsing all of a large project would be slow.
 _MAY_DRIVE_A_MODEL = re.compile(
-    rb"backward\(|\.step\(|no_grad|inference_mode|\.eval\(|\.generate\(|epoch|loader", re.IGNORECASE
+    rb"backward\(|\.step\(|no_grad|inference_mode|\.eval\(|\.generate\(|epoch|loader"
+    rb"|random\.(choice|randint|randrange|uniform)",
+    re.IGNORECASE,
 )
 _COMPILER = re.compile("jit|compile|script|vectorize|kernel")  # in a decorator
 _PASSES = ("forward", "backward")  # loops in these are over layers
 _COUNTER = re.compile(r"step|epoch|iter|update|(^|_)(i|it|idx|count|counter)$", re.IGNORECASE)
+_LAST_STEP = re.compile(r"max|total|stop|limit", re.IGNORECASE)  # reaching it would end the loop
+_ORDERS = (ast.Eq, ast.Gt, ast.GtE, ast.Lt, ast.LtE)
+_DRAWS = ("choice", "choices", "integers", "rand", "randint", "random", "randrange", "uniform")
 # Calls that ask for no GPU memory worth a turn.
 _ASIDE = re.compile("print|log|save|dump|write|flush|item|format|time|append|set_|^len$|^float$")
 
@@ -76,15 +82,41 @@ def _is_remainder(node: ast.AST) -> bool:
     return isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mod)
 
 
+def _can_be_repeated(node: ast.AST) -> bool:
+    plain = ast.Name, ast.Attribute, ast.Subscript, ast.Constant, ast.BinOp
+    return all(isinstance(each, plain) for each in ast.walk(node) if isinstance(each, ast.expr))
+
+
+def _has_name(node: ast.AST, pattern: re.Pattern[str]) -> bool:
+    return any(pattern.search(_name(each)) for each in ast.walk(node))
+
+
+def _is_over_range(loop: ast.For) -> bool:
+    return any(_name(each) in ("range", "trange") for each in ast.walk(loop.iter))
+
+
 class _Rewriter(ast.NodeTransformer):
     def __init__(self, file: str) -> None:
         self._file = file
         self._loops: dict[str, ast.For] = {}  # around this node, by their variable
         self._branch: ast.If | None = None  # whose test this node is in
         self._periodic = False
+        self._may_advance = True  # false in a test that ends a loop, or leads to no work
 
     def _place(self, node: ast.stmt) -> ast.expr:
         return ast.Constant((self._file, node.lineno))
+
+    def _exact_place(self, node: ast.expr) -> ast.expr:
+        return ast.Constant((self._file, node.lineno, node.col_offset))
+
+    def _visit_test(self, node: ast.If | ast.While | ast.Assert, may_advance: bool) -> None:
+        self._may_advance = may_advance
+        node.test = self.visit(node.test)
+        self._may_advance = True
+
+    def _visit_branches(self, node: ast.If | ast.While) -> None:
+        node.body = [self.visit(each) for each in node.body]
+        node.orelse = [self.visit(each) for each in node.orelse]
 
     def _counts(self, node: ast.AST) -> bool:
         names = map(_name, ast.walk(node))
@@ -115,8 +147,13 @@ class _Rewriter(ast.NodeTransformer):
         node.iter = _gate("turns", node.iter, node.iter, self._place(node), ast.Constant(matters))
         return node
 
+    def visit_Assert(self, node: ast.Assert) -> ast.AST:
+        self._visit_test(node, may_advance=False)
+        return node
+
     def visit_While(self, node: ast.While) -> ast.AST:
-        self.generic_visit(node)
+        self._visit_test(node, may_advance=False)
+        self._visit_branches(node)
         if node.orelse:
             return node
         leave = ast.If(ast.UnaryOp(ast.Not(), node.test), [ast.Break()], [])
@@ -134,10 +171,9 @@ class _Rewriter(ast.NodeTransformer):
         leaves = isinstance(node.body[-1], (ast.Break, ast.Continue, ast.Return, ast.Raise))
         watched = _does_work(node.body) and not leaves
         self._branch, self._periodic = node if watched else None, False
-        node.test = self.visit(node.test)
+        self._visit_test(node, may_advance=watched or _does_work(node.orelse))
         periodic, self._branch = self._periodic, None
-        node.body = [self.visit(each) for each in node.body]
-        node.orelse = [self.visit(each) for each in node.orelse]
+        self._visit_branches(node)
         if watched and (periodic or counted):
             asked = _gate("asked", node.test, self._place(node), ast.Constant(periodic))
             node.test = ast.copy_location(ast.BoolOp(ast.And(), [asked, node.test]), node.test)
@@ -158,13 +194,37 @@ class _Rewriter(ast.NodeTransformer):
             return self._or_due(node, self._branch)
         return node
 
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        self.generic_visit(node)
+        if _name(node.func) in _DRAWS:
+            node.func = _gate("drawing", node.func, node.func, self._exact_place(node))
+        return node
+
+    def _as_counter(self, node: ast.expr, bound: ast.expr) -> ast.expr | None:
+        """A loop over a range has milestones instead."""
+        loops = [self._loops[name] for name in map(_name, ast.walk(node)) if name in self._loops]
+        if _is_remainder(node) or any(map(_is_over_range, loops)):
+            return None
+        if not self._counts(node) or not _can_be_repeated(bound) or _has_name(bound, _LAST_STEP):
+            return None
+        return _gate("counter", node, node, bound, self._exact_place(node))
+
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
-        """`step % 100 == 0`, or `step >= warmup`"""
+        """`step % 100 == 0`, `step >= warmup`, or `epoch in schedule`"""
         if len(node.ops) > 1:
             return node
         if self._branch and _is_remainder(node.left) and isinstance(node.ops[0], ast.Eq):
             return self._or_due(node, self._branch) if self._counts(node.left) else node
         left, right = node.left, node.comparators[0]
+        if self._may_advance and isinstance(node.ops[0], _ORDERS):
+            if gate := self._as_counter(left, right):
+                node.left = gate
+                return node
+            if not self._counts(left) and (gate := self._as_counter(right, left)):
+                node.comparators[0] = gate
+                return node
+        if isinstance(left, ast.Call):  # random.random() < 0.1
+            node.left = self.visit(left)
         if isinstance(left, ast.BinOp) and isinstance(left.op, ast.Add):  # step + 1
             left = left.left
         if isinstance(left, ast.Name) and left.id in self._loops:

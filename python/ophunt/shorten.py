@@ -8,8 +8,9 @@ from collections import defaultdict, deque
 from dataclasses import dataclass
 from typing import Any, Callable, Hashable
 
-from ophunt import dynamo, frames, gates
-from ophunt.gates import Where
+from ophunt import draws, dynamo, frames, gates
+from ophunt.counters import Counters
+from ophunt.gates import Place, Where
 from ophunt.models import tensors_in
 from ophunt.pace import Pace
 from ophunt.recording import Ending, Loop, Trend
@@ -18,6 +19,8 @@ from ophunt.watch import Experience, Watch
 
 NEARLY_DONE = 2  # turns: a loop with no more left is finished
 _MOST_MILESTONES = 16
+_TURNS_AT_A_BOUND = 3  # it is met, then passed, and then what that began takes effect
+_MOST_MODELS = 32  # of a loop that builds one in each turn
 # A loop in a library cannot be ended, only the run; so that gets longer.
 _UNSTEERED_UPDATES = 256
 _UNSTEERED_STEPS = 4096
@@ -52,6 +55,9 @@ class Shortener:
         self.passes = 0  # since a loop that can be ended took a turn
         self._stop = stop
         self._branches: dict[Where, _Branch] = {}
+        self._last_taken: tuple[Where | None, int] = None, 0  # a periodic branch, and the beat
+        self._counters = Counters()
+        self._draws = draws.Draws()
         self._unsteered: Watch | None = None
         self._first_cut: dict[int, Loop] = {}  # by its site
         self._skipped_steps = 0
@@ -59,7 +65,12 @@ class Shortener:
 
     @property
     def resting(self) -> bool:
-        return self.pace.inside or bool(self.fetching or self.pace.updating) or dynamo.is_watching()
+        return self._is_aside or bool(self.pace.updating)
+
+    @property
+    def _is_aside(self) -> bool:
+        """An update is not: Lightning runs the whole step within it."""
+        return self.pace.inside or bool(self.fetching) or dynamo.is_watching()
 
     def allocations(self) -> int:
         return self.pace.meter.totals().work
@@ -88,27 +99,27 @@ class Shortener:
     def ending(self) -> Ending:
         return Ending.GROWING if self.has_cut_growth else Ending.SETTLED
 
-    # Branches and milestones
+    # What comes late in a loop
 
     def asked(self, where: Where, periodic: bool) -> None:
-        if not self.resting:
+        if not self._is_aside:
             self._branches.setdefault(where, _Branch(periodic)).asked_at = len(self.pace.beats)
 
     def taken(self, where: Where) -> None:
         # Before the first step there is no optimizer's state, so a periodic one must come again.
-        if (branch := self._branches.get(where)) and (
-            self.pace.recording.steps or not branch.periodic
-        ):
-            branch.taken = True
+        if branch := self._branches.get(where):
+            branch.taken |= bool(self.pace.recording.steps) or not branch.periodic
+            if branch.periodic:
+                self._last_taken = where, len(self.pace.beats)
 
     def due(self, where: Where) -> bool:
         branch = self._branches.get(where)
-        if not branch or not branch.due or self.resting:
+        if not branch or not branch.due or self._is_aside:
             return False
         branch.due = False
         return True
 
-    def force_branches(self, since: int) -> bool:
+    def _force_branches(self, since: int) -> bool:
         """Makes each `if step % N == 0` that was passed over since that beat true, once."""
         waiting = [
             branch
@@ -122,6 +133,54 @@ class Shortener:
     def milestone(self, where: Where, value: int) -> None:
         if len(self.milestones[where]) < _MOST_MILESTONES:
             self.milestones[where].add(value)
+
+    def counter(self, place: Place, value: int, bound: float) -> int:
+        if self.fetching:
+            return value
+        beat, step = len(self.pace.beats), self.pace.recording.outcome.steps
+        return self._counters.seen(place, value, bound, beat, step, self._skipped_steps)
+
+    def drawing(self, place: Place, function: Any) -> Any:
+        """A DataLoader's draws show in its batches, which are surveyed."""
+        if self.fetching or not draws.is_generator(function):
+            return function
+        beat, (branch, taken_at) = len(self.pace.beats), self._last_taken
+        return lambda *args, **kwargs: self._draws.draw(
+            place, lambda: function(*args, **kwargs), beat, branch if taken_at == beat else None
+        )
+
+    def _force_draws(self, since: int) -> bool:
+        forced = False
+        for site in self._draws.sites.values():
+            branch = self._branches[site.branch] if site.branch else None
+            if site.signs and (branch.asked_at if branch else site.drawn_at) >= since:
+                site.go_to_next_end()
+                forced = True
+                if branch:
+                    branch.due = True
+        return forced
+
+    def bring_forward(self, watch: Watch, since: int, steps_left: int | None, varies: bool) -> bool:
+        """Whether the loop must go on, for something that it would do later.
+
+        Its last turn began at the beat `since`. `varies`: its largest batches are still to be run.
+        """
+        recording = self.pace.recording
+        if self._force_branches(since):
+            return True
+        if self._force_draws(since):
+            recording.assume("Random numbers in the program's loops were run at their extremes.")
+            watch.wait(draws.TURNS_AT_AN_END)
+            return True
+        # A later step can end the loop, which would then be neither surveyed nor carried on.
+        if watch.grows or varies:
+            return False
+        if not self._counters.advance(since, steps_left, self._skipped_steps):
+            return False
+        recording.assume("Comparisons with the step's number were run as in later steps.")
+        self.has_cut = True
+        watch.wait(_TURNS_AT_A_BOUND)
+        return True
 
     # Cuts
 
@@ -144,6 +203,13 @@ class Shortener:
             recording.warn(
                 f"Tensors were still getting larger when the loop{place} was cut short. "
                 "--iters all follows them to the end."
+            )
+        elif watch.collects(left):
+            place = f" at {shown(where)}" if where else ""
+            recording.warn(
+                f"The loop{place} collects tensors, and was cut short. What is later made of "
+                "them, as by torch.cat, is counted only for the turns that ran. "
+                "--iters all runs them all."
             )
         if not (track := pace.track):
             return Loop()
@@ -183,6 +249,10 @@ class Shortener:
                 )
             elif not branch.taken and not branch.forced:
                 recording.outcome.not_reached.append(recording.position(*where))
+                recording.warn(
+                    "A branch on a step's number was not reached, and what it needs is not "
+                    "counted. --iters all shows whether it is ever taken."
+                )
 
 
 def _size_of_item(item: Any) -> Size:
@@ -206,6 +276,8 @@ class UsersLoop:
         self._rest: deque[Any] | None = None  # the last items, once it has been cut
         self._steps_before = shortener.steps_so_far()
         self._steps_in_turn = 1
+        self._models_before = shortener.pace.new_models
+        self._builds_models = False  # as a sweep does; of its last turn
         shortener.pace.next_turn()
 
     def _left(self) -> int | None:
@@ -232,17 +304,21 @@ class UsersLoop:
             shortener.note_steering()
             steps = shortener.steps_so_far()
             self._steps_in_turn, self._steps_before = max(1, steps - self._steps_before), steps
+            self._builds_models = pace.new_models > self._models_before
+            self._models_before = pace.new_models
         left = self._left()
-        if not self._watch.is_ripe(left, self._can_survey and self._survey.unequal):
-            return False
-        if left is not None and left <= NEARLY_DONE:
+        is_ripe = self._watch.is_ripe(left, self._can_survey and self._survey.unequal)
+        if self._builds_models and not self._watch.grows:  # each is news, so it never settles
+            is_ripe = self._drawn >= _MOST_MODELS and not pace.mid_step
+        if not is_ripe or (left is not None and left <= NEARLY_DONE):
             return False
         # A pass over a DataLoader that feeds this loop ends by itself, after its largest batches.
         if self._from_loader and not self._outlasts_pass:
             return False
         if any(each.feeds_since(began) for each in shortener.unsurveyed):
             return False
-        return not shortener.force_branches(began)
+        steps_left = None if left is None else left * self._steps_in_turn
+        return not shortener.bring_forward(self._watch, began, steps_left, self._survey.unequal)
 
     def _skip_ahead(self, watch: Watch, numbers: range) -> bool:
         """Goes on at the next number that the loop treats differently, or at its last."""
@@ -266,6 +342,11 @@ class UsersLoop:
     def _cut(self, watch: Watch, left: int | None, complete: bool = False) -> None:
         self._shortener.cut(watch, left, self._where, self._steps_in_turn)
         self._steps_before = self._shortener.steps_so_far()
+        if self._builds_models:
+            self._shortener.pace.recording.warn(
+                f"The loop at {shown(self._where)} builds a model in each turn, and was cut short: "
+                "a later one can be larger. --iters all runs them all."
+            )
         if not complete and not self._from_loader:
             self._shortener.warn_of_unseen(
                 watch, self._survey, self._where, self._drawn, self._length

@@ -29,7 +29,9 @@ _HUGE_TURN = 200_000  # allocations
 _GROWING = Patience(turns=256, work=100_000, seconds=20)
 _GROWING_TO_THE_END = Patience(turns=1024, work=300_000)
 _SWELLING = Patience(turns=65_536, work=8_000_000)
+_COLLECTING = Patience(turns=65_536, work=2_000_000, seconds=120)
 _LEAST_GROWING_TURNS = 8
+_WORTH_COLLECTING = 0.03  # of the peak: three copies of less stay within the band of "tight"
 _NEGLIGIBLE = 0.005  # of the peak, by the loop's end
 _LEAST_BLOCK = 512  # bytes
 _IDLE_OPTIMIZER_TURNS = 64
@@ -60,6 +62,7 @@ class Watch:
         self._trains = self._grew = False
         self._familiar = experience.settled
         self._start = self._news = self._mark()
+        self._turns_to_wait = 0
 
     def _mark(self) -> Patience:
         return Patience(self.series.count, self._before.work, time.monotonic())
@@ -73,6 +76,10 @@ class Watch:
         self.series = Series()
         self._familiar = True
         self._start = self._news = self._mark()
+
+    def wait(self, turns: int) -> None:
+        """Something has been changed, which those turns must show."""
+        self._turns_to_wait = turns
 
     def _take_turn(self) -> bool:
         """Adds the turn that has just ended, if it is whole and used the GPU."""
@@ -117,7 +124,18 @@ class Watch:
             and course.volume * left <= _NEGLIGIBLE * turn.volume
         )
 
+    def collects(self, left: int | None) -> bool:
+        """As an evaluation does with its outputs, which are often joined afterwards."""
+        if self.course.trend != Trend.GROWING or self._trains or left is None:
+            return False
+        total = self.course.live_bytes * (self.series.count + left)
+        is_leak = self._pace.recording.facts.kept_with_graph
+        return not is_leak and total > _WORTH_COLLECTING * self._before.peak_allocated
+
     def _has_grown_enough(self, turn: Turn, left: int | None) -> bool:
+        is_in_reach = left and left <= _COLLECTING.turns and left * turn.work <= _COLLECTING.work
+        if is_in_reach and self.collects(left):
+            return self._used_up(self._start, _COLLECTING, _LEAST_GROWING_TURNS)
         is_cache = self.course.trend == Trend.SWELLING and not self._trains
         most = _SWELLING if is_cache else _GROWING_TO_THE_END
         if left is not None and left <= most.turns and left * turn.work <= most.work:
@@ -136,6 +154,9 @@ class Watch:
         self.grows = rising and (self._grew or not self._is_negligible(turn, left))
         # Near its end little is left of any growth, but by then finishing costs little too.
         self._grew = self.grows and self.series.count >= _LEAST_GROWING_TURNS
+        self._turns_to_wait -= 1
+        if self._turns_to_wait > 0:
+            return False
         if self.grows:
             return self._has_grown_enough(turn, left) and self._news.turns < self.series.count
         waits = self._trains and self._pace.idle_optimizers and not self._familiar

@@ -166,6 +166,19 @@ def test_the_failing_request_is_named(record):
     assert run.site(failure.site) == ("linear", "0", 2, "FORWARD")
 
 
+def test_a_failure_that_frees_nothing_is_still_in_the_backward_pass(record):
+    run = record(
+        """
+        weight = torch.empty(150 << 20, device="cuda", requires_grad=True)
+        seed = torch.ones((), device="cuda")
+        weight[0].backward(seed)
+        """,
+        VGPU_CAPACITY=1024 * MIB,
+    )
+    (failure,) = run.message.failures
+    assert run.site(failure.site)[3] == "BACKWARD"
+
+
 CATCHING = """
     model = mlp(1 << 16)
     optimizer = adam(model)
@@ -254,6 +267,9 @@ LATE = {
     "counter": "if (steps + 1) % 5000 == 0: batch(12345)",
     "milestone": "if step == 70000: batch(12345)",
     "threshold": "batch(12345 if step >= 70000 else 1)",
+    "schedule": "if step in (40000, 70000): batch(12345)",
+    "counted": "if steps == 70000: batch(12345)",
+    "counted threshold": "batch(12345 if 70000 < steps else 1)",
     "last": "batch(max(1, step - 99999 + 12345))",
 }
 
@@ -281,11 +297,86 @@ def test_a_branch_that_is_switched_off_stays_off_and_an_unreached_one_is_named(r
             step += 1
             if evaluates and step % 100 == 0:
                 batch(12345)
-            if step > 5000:
+            if step > 10**9:
                 batch(12345)
         """)
-    assert 12345 * 64 * FLOAT not in run.sizes
-    assert [place.line for place in run.outcome.not_reached] == [run.line("step > 5000")]
+    assert 12345 * 64 * FLOAT not in run.sizes and "was not reached" in run.warnings
+    assert [place.line for place in run.outcome.not_reached] == [run.line("step > 10**9")]
+
+
+@pytest.mark.parametrize(
+    "test, is_reached",
+    [
+        ("step == 900", True),
+        ("step == 15000", True),
+        ("step == 90000", False),
+        ("i == 900", True),
+        ("i == 1500", False),
+    ],
+)
+def test_weights_that_thaw_in_a_late_step_get_their_state_if_that_step_comes(
+    record, test, is_reached
+):
+    run = record(f"""
+        model, step = mlp(), 0
+        optimizer = adam(model)
+        model[0].requires_grad_(False)
+        loader = DataLoader(torch.zeros(1000, 64))
+        for _ in range(20):
+            for i, x in enumerate(loader):
+                train(model, optimizer, x.cuda())
+                step += 1
+                if {test}:
+                    model.requires_grad_(True)
+        """)
+    assert (run.facts.optimizer_bytes == 2 * run.facts.parameter_bytes) == is_reached
+    assert bool(run.outcome.not_reached) != is_reached and run.outcome.steps < 300
+
+
+def test_a_counter_that_waits_for_its_own_comparison_does_not_hang(record):
+    run = record("""
+        model, step, n = mlp(), 0, 5000
+        optimizer = adam(model)
+        while step < n:
+            if step < n:
+                train(model, optimizer, batch())
+                step += 1
+        """)
+    assert (run.ending, run.outcome.reached_end) == ("SETTLED", True) and run.outcome.steps < 100
+
+
+RARE_SIZES = {
+    "python": "rows = random.choices([4, 12345], [200, 1])[0]",
+    "numpy": "rows = 12345 if numpy.random.rand() < 0.005 else 4",
+    "torch": "rows = 4 if torch.randint(200, ()) else 12345",
+    "now and then": "if step % 1000 == 0: rows = random.choice([4] * 200 + [12345])",
+}
+
+
+@pytest.mark.parametrize("draw", RARE_SIZES)
+def test_a_size_that_is_seldom_drawn_is_run(record, draw):
+    run = record(f"""
+        import numpy, random
+        random.seed(0), numpy.random.seed(1), torch.manual_seed(0)
+        model = mlp()
+        optimizer = adam(model)
+        for step in range(100000):
+            {RARE_SIZES[draw]}
+            train(model, optimizer, batch(rows))
+        """)
+    assert 12345 * 64 * FLOAT in run.sizes and run.outcome.steps < 150
+
+
+@pytest.mark.parametrize("count, is_whole", [(12, True), (500, False)])
+def test_a_sweep_builds_each_of_its_models_or_warns(record, count, is_whole):
+    run = record(f"""
+        for settings in [dict(width=12345 if n == 2 else 16) for n in range({count})][::-1]:
+            model = mlp(**settings)
+            for step in range(2):
+                model(batch()).sum().backward()
+        """)
+    assert (12345 * 64 * FLOAT in run.sizes) == is_whole
+    assert ("builds a model in each turn" in run.warnings) != is_whole
 
 
 @pytest.mark.parametrize(
@@ -454,6 +545,19 @@ def test_outputs_that_are_kept_with_their_graph(record):
     assert loop.growth_bytes == 32 * (64 + 256 + 8) * FLOAT  # the input, the ReLU's, the output
     assert [run.site(site)[2] for site in run.facts.needless_graphs] == [3]
     assert ("linear", "2") in [run.site(site)[:2] for site in run.facts.kept_with_graph]
+
+
+@pytest.mark.parametrize("count, is_whole", [(1500, True), (10**6, False)])
+def test_predictions_that_are_joined_after_the_loop(record, count, is_whole):
+    run = record(f"""
+        model, predictions = mlp(), []
+        with torch.no_grad():
+            for step in range({count}):
+                predictions.append(model(batch(1024)))
+        torch.cat(predictions)
+        """)
+    assert (count * 1024 * 8 * FLOAT in run.sizes) == is_whole
+    assert ("torch.cat" in run.warnings) != is_whole
 
 
 def test_a_tensor_on_ctx(record):
@@ -683,7 +787,7 @@ def test_the_trainer_evaluates_and_the_logits_that_it_collects_are_counted(recor
     assert 800 * 4096 * FLOAT in run.sizes
 
 
-def test_lightning_validates(record):
+def test_lightning_validates_and_reaches_a_late_step(record):
     run = record("""
         import lightning
         class Net(lightning.LightningModule):
@@ -691,14 +795,20 @@ def test_lightning_validates(record):
                 super().__init__()
                 self.net = nn.Linear(64, 100)
             def training_step(self, x):
+                if self.global_step > 20000:
+                    batch(12345)
                 return self.net(x).sum()
-            validation_step = training_step
+            def validation_step(self, x):
+                self.net(x)
             def configure_optimizers(self):
                 return adam(self)
         data = torch.zeros(4000, 64)
-        trainer = lightning.Trainer(min_epochs=50, max_epochs=100, num_sanity_val_steps=0)
+        trainer = lightning.Trainer(
+            min_epochs=50, max_epochs=100, num_sanity_val_steps=0, check_val_every_n_epoch=10
+        )
         trainer.fit(Net(), DataLoader(data, 8), DataLoader(data, 777))
         """)
     assert (run.ending, run.outcome.reached_end) == ("SETTLED", True)
-    assert enum_name(run.facts, "framework") == "LIGHTNING" and run.outcome.optimizer_steps < 50
+    assert enum_name(run.facts, "framework") == "LIGHTNING" and run.outcome.optimizer_steps < 100
+    assert 12345 * 64 * FLOAT in run.sizes
     assert run.blocks(777 * 100 * FLOAT)[0][0][:2] == ("linear", "net")
