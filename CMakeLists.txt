@@ -93,6 +93,7 @@ add_executable(ophunt harness/cli/main.c)
 target_compile_definitions(ophunt PRIVATE OH_CUDA_MODULE="libophunt-cuda.so")
 target_link_libraries(ophunt PRIVATE oh_nets)
 include(cmake/Python.cmake)
+include(cmake/Programs.cmake)
 include(cmake/Vgpu.cmake)
 
 add_custom_command(OUTPUT net.pb COMMAND ophunt nets small-convnet -o net.pb DEPENDS ophunt)

@@ -150,7 +150,8 @@ static oh_status write_net(oh_command *command) {
     const char *path = command->request.output;
     if (!path)
         return oh_fail(&command->err, OH_INVALID,
-                       "name the file to write: -o net.pb, or -o net.pbtxt for text");
+                       "name the file to write: -o net.pb, -o net.pbtxt for text, or -o FILE.py "
+                       "for a program");
     oh_text text = {0};
     oh_status status =
         oh_source_save(command->context, &command->request, path, &text, &command->err);
@@ -159,19 +160,31 @@ static oh_status write_net(oh_command *command) {
     return status;
 }
 
+static void add_listings(oh_document *doc, const oh_context *context, bool programs) {
+    oh_document_grid(doc, "Name|Description|Defaults");
+    const oh_listing *net;
+    for (int i = 0; (net = oh_context_listing(context, i)); i++) {
+        if (net->is_program != programs) continue;
+        const char *defaults = "";
+        for (const char *const *word = net->options; *word; word++)
+            defaults =
+                oh_arena_printf(&doc->arena, "%s%s%s", defaults, *defaults ? " " : "", *word);
+        oh_document_cell(doc, "%s", net->name);
+        oh_document_cell(doc, "%s", net->about);
+        oh_document_cell(doc, "%s", defaults);
+    }
+}
+
 oh_status oh_command_nets(oh_command *command) {
     if (command->request.operands.count) return write_net(command);
     oh_cli_warn_of_others(command, (oh_option_set){0}, "the list of nets");
-    oh_document doc = {0};
-    oh_document_grid(&doc, "Name|Description|Defaults");
-    const oh_listing *net;
-    for (int i = 0; (net = oh_context_listing(command->context, i)); i++) {
-        const char *defaults = "";
-        for (const char *const *word = net->options; *word; word++)
-            defaults = oh_arena_printf(&doc.arena, "%s%s%s", defaults, *defaults ? " " : "", *word);
-        oh_document_cell(&doc, "%s", net->name);
-        oh_document_cell(&doc, "%s", net->about);
-        oh_document_cell(&doc, "%s", defaults);
-    }
-    return oh_cli_emit_document(command, &doc, NULL, "nets");
+    oh_document doc = {0}, programs = {0};
+    add_listings(&doc, command->context, false);
+    add_listings(&programs, command->context, true);
+    json_t *data = oh_json_of_grid(&doc, "nets");
+    json_object_update_new(data, oh_json_of_grid(&programs, "programs"));
+    oh_document_free(&programs);
+    oh_document_add(&doc, OH_HEADING, "Programs, which need PyTorch and torchvision");
+    add_listings(&doc, command->context, true);
+    return oh_cli_emit_document(command, &doc, data, NULL);
 }

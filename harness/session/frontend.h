@@ -32,6 +32,7 @@ typedef struct {
 typedef struct {
     const char *name, *about;
     const char *const *options; /* its defaults, ended by NULL */
+    bool is_program;            /* it needs PyTorch */
 } oh_listing;
 
 typedef struct {
