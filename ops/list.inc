@@ -5,5 +5,8 @@
 #include "ops/math/list.inc"
 #include "ops/norm/list.inc"
 #include "ops/optim/list.inc"
+#include "ops/quant/list.inc"
+#include "ops/rnn/list.inc"
+#include "ops/signal/list.inc"
 #include "ops/tensor/list.inc"
 #include "ops/window/list.inc"

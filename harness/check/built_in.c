@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "harness/check/check.h"
-#include "harness/op/element.h"
+#include "harness/op/narrow.h"
 #include "harness/op/random.h"
 
 enum { DRAWS = 4 }; /* of each case that has variables */
@@ -37,8 +37,8 @@ static char *substitute(maker *m, const char *text) {
 static oh_status read_values(maker *m, const char *at, oh_tensor *tensor) {
     for (int64_t i = 0; i < oh_tensor_count(tensor); i++) {
         char *end;
-        if (oh_dtype_is_float(tensor->dtype))
-            oh_store(tensor->data, tensor->dtype, i, strtod(at, &end));
+        if (oh_dtype_is_float(tensor->dtype) || oh_dtype_is_narrow(tensor->dtype))
+            oh_store_any(tensor->data, tensor->dtype, i, strtod(at, &end), true);
         else
             oh_store_int(tensor->data, tensor->dtype, i, strtoll(at, &end, 10));
         if (end == at) return oh_fail(m->err, OH_INVALID, "the case lists too few values");
@@ -57,9 +57,10 @@ static void draw_values(maker *m, const char *range, oh_tensor *tensor) {
                  high = range ? strtod(end, NULL) : 1;
     const uint64_t seed = oh_random_bits(m->seed, m->graph->blobs.count);
     for (int64_t i = 0; i < oh_tensor_count(tensor); i++)
-        oh_store(tensor->data, tensor->dtype, i,
-                 low + (real ? (high - low) * oh_random_uniform(seed, i)
-                             : (double)oh_random_below(seed, i, (int64_t)(high - low) + 1)));
+        oh_store_any(tensor->data, tensor->dtype, i,
+                     low + (real ? (high - low) * oh_random_uniform(seed, i)
+                                 : (double)oh_random_below(seed, i, (int64_t)(high - low) + 1)),
+                     true);
 }
 
 static oh_status read_tensor(maker *m, const char *spec, bool is_input, oh_tensor *tensor) {

@@ -92,7 +92,7 @@ static oh_status expect_outputs(loader *l) {
         oh_expected *expected = OH_PUSH(test->expected);
         *expected = (oh_expected){l->outputs.items[i].name, {value->dtype, value->shape}, -1};
         const int64_t bytes = oh_tensor_bytes(&expected->tensor);
-        if (oh_tensor_count(&expected->tensor) > value->length)
+        if (oh_min(bytes, oh_tensor_count(&expected->tensor)) > value->length)
             return oh_fail(l->err, OH_INVALID, "the expected %s lacks its values", expected->name);
         expected->tensor.data = oh_arena_alloc(arena, (size_t)bytes + 1, 1);
         OH_TRY(oh_constant_read(value, expected->tensor.data, l->err));

@@ -2,7 +2,7 @@
 
 #include "harness/check/check.h"
 #include "harness/device/devices.h"
-#include "harness/op/element.h"
+#include "harness/op/narrow.h"
 #include "harness/rewrite/rewrite.h"
 
 /* Sums in another order differ by a share of their largest term, not of their result. */
@@ -40,11 +40,12 @@ void oh_bench_close(oh_bench *bench) {
 /* How many tolerances apart element `i` is. */
 static double excess(const oh_tensor *got, const oh_tensor *wanted, int64_t i, double largest,
                      double tolerance) {
-    if (!oh_dtype_is_float(got->dtype))
+    if (!oh_dtype_is_float(got->dtype) && !oh_dtype_is_narrow(got->dtype))
         return oh_load_int(got->data, got->dtype, i) == oh_load_int(wanted->data, got->dtype, i)
                    ? 0
                    : INFINITY;
-    const double a = oh_load(got->data, got->dtype, i), b = oh_load(wanted->data, got->dtype, i);
+    const double a = oh_load_any(got->data, got->dtype, i),
+                 b = oh_load_any(wanted->data, wanted->dtype, i);
     if (a == b || (isnan(a) && isnan(b))) return 0;
     if (!isfinite(a) || !isfinite(b)) return INFINITY;
     const double relative = oh_dtype_bytes(got->dtype) == 2 ? HALF_TOLERANCE : tolerance;
@@ -61,8 +62,8 @@ static oh_status compare(const char *name, const oh_tensor *got, const oh_tensor
     double largest = 0, worst = 1;
     int64_t worst_at = -1;
     for (int64_t i = 0; i < count; i++)
-        if (isfinite(oh_load(wanted->data, wanted->dtype, i)))
-            largest = fmax(largest, fabs(oh_load(wanted->data, wanted->dtype, i)));
+        if (isfinite(oh_load_any(wanted->data, wanted->dtype, i)))
+            largest = fmax(largest, fabs(oh_load_any(wanted->data, wanted->dtype, i)));
     for (int64_t i = 0; i < count; i++) {
         const double off = excess(got, wanted, i, largest, tolerance);
         if (off > worst) worst = off, worst_at = i;
@@ -70,8 +71,8 @@ static oh_status compare(const char *name, const oh_tensor *got, const oh_tensor
     if (worst_at < 0) return OH_OK;
     return oh_fail(err, OH_INVALID,
                    "%s: the worst element, %" PRId64 " of %" PRId64 ", is %.9g but should be %.9g",
-                   name, worst_at, count, oh_load(got->data, got->dtype, worst_at),
-                   oh_load(wanted->data, wanted->dtype, worst_at));
+                   name, worst_at, count, oh_load_any(got->data, got->dtype, worst_at),
+                   oh_load_any(wanted->data, wanted->dtype, worst_at));
 }
 
 static oh_status read_named(oh_bench *bench, oh_test *test, const char *name, oh_tensor *tensor,

@@ -43,7 +43,7 @@ static int find_by_request(const oh_log *log, const oh_answer *a) {
     const int64_t request = log->number[OH_SAYS_REQUESTED];
     for (int at = 0; request > 0 && at < a->need->rows.count; at++) {
         const oh_row *row = &a->need->rows.items[at];
-        const int64_t bytes = oh_shape_count(&row->shape) * oh_dtype_bytes(row->dtype);
+        const int64_t bytes = oh_dtype_size(row->dtype, oh_shape_count(&row->shape));
         const int64_t held = log->number[OH_SAYS_ALLOCATED];
         if (llabs(bytes - request) <= 2 * OH_MIB + request / 100 && held >= 0 &&
             row->usage.allocated - bytes >= held - held / 20)

@@ -40,7 +40,7 @@ static Caffe2__TensorProto *tensor_message(writer *w, const oh_constant *tensor)
     if (!oh_constant_has_values(tensor) || w->status != OH_OK) return proto;
     proto->has_raw_data = true;
     const int64_t count = oh_shape_count(&tensor->shape);
-    const int64_t bytes = oh_size_mul(count, oh_dtype_bytes(tensor->dtype));
+    const int64_t bytes = oh_dtype_size(tensor->dtype, count);
     if (tensor->format == OH_STORED_RAW && !tensor->tagged) {
         proto->raw_data = binary(tensor->bytes, (size_t)tensor->length);
     } else if (tensor->format == OH_STORED_EXTERNAL ? bytes > INT32_MAX : count > tensor->length) {

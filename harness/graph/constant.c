@@ -46,10 +46,12 @@ static oh_status read_external(const oh_constant *constant, void *out, size_t by
 }
 
 oh_status oh_constant_read(const oh_constant *constant, void *out, oh_error *err) {
-    const int64_t count = oh_shape_count(&constant->shape), item = oh_dtype_bytes(constant->dtype);
-    if (count == 0 || item == 0) return OH_OK;
+    const int64_t item = oh_dtype_bytes(constant->dtype);
+    const int64_t bytes = oh_dtype_size(constant->dtype, oh_shape_count(&constant->shape));
+    if (bytes == 0) return OH_OK;
+    const int64_t count = bytes / item; /* elements that share a byte are stored as one */
     if (constant->format == OH_STORED_EXTERNAL)
-        return read_external(constant, out, (size_t)(count * item), err);
+        return read_external(constant, out, (size_t)bytes, err);
     if (constant->format == OH_STORED_RAW && read_raw(constant, out, count, item)) return OH_OK;
     if (constant->format == OH_STORED_VARINTS && read_varints(constant, out, count, item))
         return OH_OK;

@@ -11,11 +11,14 @@
 enum {
     OH_NO_BLOB = -1, /* an optional input or output that is left out */
     OH_CAFFE2_OPSET = 0,
-    OH_NEWEST_OPSET = 23,
+    OH_NEWEST_OPSET = 28,
 };
 
 /* The argument that marks a node into which an exporter has folded a BatchNorm. */
 #define OH_FOLDED_NORM "folded_batch_norm"
+
+/* The type of the first node of a loop's body, whose outputs the loop sets. */
+#define OH_BODY_INPUTS "BodyInputs"
 
 typedef struct oh_node oh_node;
 typedef OH_VECTOR(oh_node *) oh_nodes;

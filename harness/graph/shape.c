@@ -8,20 +8,53 @@
 
 static const struct {
     const char *name, *other_names;
-    int bytes, caffe2, onnx; /* 0: that format has no such type */
+    int bits, caffe2, onnx; /* 0: that format has no such type */
 } dtypes[] = {
-    [OH_UNSET] = {"unset", "", 0, 0, 0},         [OH_F32] = {"float32", "float fp32 f32", 4, 1, 1},
-    [OH_F64] = {"float64", "double", 8, 13, 11}, [OH_F16] = {"float16", "half fp16 f16", 2, 12, 10},
-    [OH_BF16] = {"bfloat16", "bf16", 2, 0, 16},  [OH_I8] = {"int8", "", 1, 7, 3},
-    [OH_I16] = {"int16", "", 2, 9, 5},           [OH_I32] = {"int32", "int", 4, 2, 6},
-    [OH_I64] = {"int64", "long", 8, 10, 7},      [OH_U8] = {"uint8", "byte", 1, 6, 2},
-    [OH_U16] = {"uint16", "", 2, 8, 4},          [OH_U32] = {"uint32", "", 4, 0, 12},
-    [OH_U64] = {"uint64", "", 8, 0, 13},         [OH_BOOL] = {"bool", "", 1, 5, 9},
+    [OH_UNSET] = {"unset", "", 0, 0, 0},
+    [OH_F32] = {"float32", "float fp32 f32", 32, 1, 1},
+    [OH_F64] = {"float64", "double", 64, 13, 11},
+    [OH_F16] = {"float16", "half fp16 f16", 16, 12, 10},
+    [OH_BF16] = {"bfloat16", "bf16", 16, 0, 16},
+    [OH_I8] = {"int8", "", 8, 7, 3},
+    [OH_I16] = {"int16", "", 16, 9, 5},
+    [OH_I32] = {"int32", "int", 32, 2, 6},
+    [OH_I64] = {"int64", "long", 64, 10, 7},
+    [OH_U8] = {"uint8", "byte", 8, 6, 2},
+    [OH_U16] = {"uint16", "", 16, 8, 4},
+    [OH_U32] = {"uint32", "", 32, 0, 12},
+    [OH_U64] = {"uint64", "", 64, 0, 13},
+    [OH_BOOL] = {"bool", "", 8, 5, 9},
     [OH_OPAQUE] = {"opaque", "", 0, 0, 0},
+    [OH_F8_E4M3] = {"float8e4m3fn", "", 8, 0, 17},
+    [OH_F8_E4M3_UZ] = {"float8e4m3fnuz", "", 8, 0, 18},
+    [OH_F8_E5M2] = {"float8e5m2", "", 8, 0, 19},
+    [OH_F8_E5M2_UZ] = {"float8e5m2fnuz", "", 8, 0, 20},
+    [OH_F8_E8M0] = {"float8e8m0", "", 8, 0, 24},
+    [OH_F6_E2M3] = {"float6e2m3", "", 6, 0, 27},
+    [OH_F6_E3M2] = {"float6e3m2", "", 6, 0, 28},
+    [OH_F4_E2M1] = {"float4e2m1", "", 4, 0, 23},
+    [OH_I4] = {"int4", "", 4, 0, 22},
+    [OH_U4] = {"uint4", "", 4, 0, 21},
+    [OH_I2] = {"int2", "", 2, 0, 26},
+    [OH_U2] = {"uint2", "", 2, 0, 25},
 };
 
 int64_t oh_dtype_bytes(oh_dtype dtype) {
-    return dtypes[dtype].bytes;
+    return (dtypes[dtype].bits + 7) / 8;
+}
+
+int oh_dtype_bits(oh_dtype dtype) {
+    return dtypes[dtype].bits;
+}
+
+int64_t oh_dtype_size(oh_dtype dtype, int64_t count) {
+    const int bits = dtypes[dtype].bits;
+    if (bits % 8 == 0) return oh_size_mul(count, bits / 8);
+    return count / 8 * bits + (count % 8 * bits + 7) / 8;
+}
+
+bool oh_dtype_is_narrow(oh_dtype dtype) {
+    return dtype > OH_OPAQUE;
 }
 
 const char *oh_dtype_name(oh_dtype dtype) {
@@ -79,7 +112,8 @@ oh_shape_string oh_shape_text(const oh_shape *shape) {
 }
 
 static oh_status parse_dtype(const char *name, oh_dtype *dtype, oh_error *err) {
-    for (int i = OH_F32; i <= OH_BOOL; i++) {
+    for (int i = OH_F32; i < OH_COUNT(dtypes); i++) {
+        if (i == OH_OPAQUE) continue;
         if (!oh_equal(dtypes[i].name, name) && !oh_has_word(dtypes[i].other_names, name)) continue;
         *dtype = (oh_dtype)i;
         return OH_OK;

@@ -39,9 +39,15 @@ oh_shape_string oh_shape_text(const oh_shape *shape);
  * ":int32". `dtype` is OH_UNSET if the text names none. */
 oh_status oh_shape_parse(const char *text, oh_shape *shape, oh_dtype *dtype, oh_error *err);
 
+/* Of one element, rounded up. */
 int64_t oh_dtype_bytes(oh_dtype dtype);
+int oh_dtype_bits(oh_dtype dtype);
+/* The bytes of `count` elements; saturates. */
+int64_t oh_dtype_size(oh_dtype dtype, int64_t count);
 const char *oh_dtype_name(oh_dtype dtype);
+/* Not for a narrow type. */
 bool oh_dtype_is_float(oh_dtype dtype);
+bool oh_dtype_is_narrow(oh_dtype dtype);
 /* From the numbers in Caffe2's and ONNX's TensorProto; OH_UNSET where we have no such type. */
 oh_dtype oh_dtype_from_caffe2(int64_t number);
 oh_dtype oh_dtype_from_onnx(int64_t number);

@@ -6,7 +6,8 @@
 #include "harness/net/resolver.h"
 
 bool oh_is_opaque(const oh_node *node) {
-    return !node->op || (node->op->flags & OH_OP_READS_DATA) || oh_equal(node->type, "Python");
+    return !node->op || (node->op->flags & (OH_OP_READS_DATA | OH_OP_SIZED_BY_DATA)) ||
+           oh_equal(node->type, "Python");
 }
 
 static oh_blob_use use_of(const oh_values *values, int blob) {

@@ -50,6 +50,11 @@ void oh_run_pack(oh_call *c, void *to, const void *from, oh_dtype dtype, const o
     oh_launch(c, &pack_strided_kernel, oh_shape_count(shape), shape->rank, &args);
 }
 
+void oh_run_convert(oh_call *c, const oh_tensor *to, const oh_tensor *from) {
+    OH_LAUNCH_COSTLY(c, convert_floats, oh_tensor_count(from), 4, .from = from->data,
+                     .to = to->data, .from_type = from->dtype, .to_type = to->dtype);
+}
+
 void *oh_run_temp(oh_call *c, int64_t bytes) {
     if (c->status != OH_OK || bytes <= 0) return NULL;
     struct oh_temp *temp = oh_arena_alloc(c->arena, 1, sizeof *temp);

@@ -19,6 +19,9 @@ void oh_run_zero(oh_call *c, void *address, int64_t bytes);
 void oh_run_pack(oh_call *c, void *to, const void *from, oh_dtype dtype, const oh_shape *shape,
                  const int64_t *stride);
 
+/* Between float types. */
+void oh_run_convert(oh_call *c, const oh_tensor *to, const oh_tensor *from);
+
 /* Device memory for our own kernels, uninitialised, until the call ends. It is in no figure, as
  * the framework would not take it, but a real card must have room: keep it small. NULL after a
  * failure. */

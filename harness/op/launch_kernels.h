@@ -18,3 +18,7 @@ OH_KERNEL(scale_rows, 1, float *matrix; int64_t columns, row_length; float facto
     float *item = &a.matrix[i / a.columns * a.row_length + i % a.columns];
     *item = a.factor == 0 ? 0 : *item * a.factor;
 }
+
+OH_KERNEL(convert_floats, 2, const void *from; void *to; oh_dtype from_type, to_type;) {
+    oh_store(a.to, a.to_type, i, oh_load(a.from, a.from_type, i));
+}

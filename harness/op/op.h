@@ -98,16 +98,21 @@ typedef enum {
     OH_OP_UNSET_INPUTS = 1 << 3,
     /* Feeds the net, so its outputs count as inputs. */
     OH_OP_READS_DATA = 1 << 4,
+    /* An output's size depends on values, so --input may give it: see `given`. */
+    OH_OP_SIZED_BY_DATA = 1 << 11,
     /* Output `loss_output` is a loss, so --train adds none. */
     OH_OP_LOSS = 1 << 5,
     /* An optimizer's step; `state_inputs` marks its state. */
     OH_OP_OPTIMIZER = 1 << 6,
     /* PyTorch would call cuBLAS, whose workspace it takes at the first such call. */
     OH_OP_USES_BLAS = 1 << 7,
-    /* `run` handles only float32 among the float types. Other nets are still predicted. */
+    /* `run` handles only float32 among the float types. The runner gives it float32 copies of
+       16-bit tensors, and rounds its results; float64 is only predicted. */
     OH_OP_FLOAT32 = 1 << 8,
     /* Takes arguments that it does not know: it stands in for another operator. */
     OH_OP_ANY_ARGS = 1 << 12,
+    /* Computes with the narrow types of dtype.h, which other operators may only pass on. */
+    OH_OP_NARROW_TYPES = 1 << 9,
 } oh_op_flags;
 
 typedef enum { OH_IN_CAFFE2 = 1, OH_IN_ONNX = 2, OH_IN_BOTH = 3 } oh_dialects;
@@ -181,7 +186,7 @@ static inline int64_t oh_tensor_count(const oh_tensor *tensor) {
 }
 
 static inline int64_t oh_tensor_bytes(const oh_tensor *tensor) {
-    return oh_size_mul(oh_tensor_count(tensor), oh_dtype_bytes(tensor->dtype));
+    return oh_dtype_size(tensor->dtype, oh_tensor_count(tensor));
 }
 
 /* Whether the node asks for output `index`. */

@@ -223,6 +223,24 @@ oh_status oh_known_floats(oh_call *c, int input, const char *role, double *value
     return OH_OK;
 }
 
+int64_t oh_plan_bounded(oh_call *c, int output, int axis, int64_t bound) {
+    const oh_constant *given = c->given[output];
+    const char *type = c->node->type, *name = oh_graph_name(c->graph, c->node->outputs[output]);
+    if (!given || given->shape.rank <= axis) {
+        oh_notes_add(c->env->assumptions,
+                     "%s gives the most that it can; --input OUTPUT=SHAPE sets another size.",
+                     type);
+        if (given) oh_plan_warn(c, "--input %.200s has too few axes, and is ignored.", name);
+        return bound;
+    }
+    if (c->device->computes) {
+        oh_plan_warn(c, "In a real run the data sets the size of %.200s, and not --input.", name);
+        return bound;
+    }
+    oh_plan_warn(c, "The size of %.200s is that of --input.", name);
+    return oh_min(bound, given->shape.dim[axis]);
+}
+
 int64_t oh_scaled_side(int64_t side, double scale, int64_t stride) {
     if (scale == 1) return side;
     /* 0.29 * 100 must give 29, although the double is a little less. */

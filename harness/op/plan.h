@@ -54,6 +54,9 @@ oh_status oh_known_ints(oh_call *c, int input, const char *role, int64_t *values
                         int *count);
 oh_status oh_known_floats(oh_call *c, int input, const char *role, double *values, int capacity,
                           int *count);
+/* For OH_OP_SIZED_BY_DATA: the length of an axis of an output, which is at most `bound`. A
+ * prediction takes it from --input if that gives the output; a run has room for the bound. */
+int64_t oh_plan_bounded(oh_call *c, int output, int axis, int64_t bound);
 /* The tensor's strides, whether or not it is contiguous. */
 void oh_tensor_strides(const oh_tensor *tensor, int64_t stride[OH_MAX_RANK]);
 /* Whether the tensor can take `shape` without a copy, by PyTorch's rule; sets `stride` if so. */

@@ -19,6 +19,7 @@ typedef struct {
     int forward_blobs;
     oh_values values;      /* of the forward pass */
     bool *needs_gradient;  /* for each value: it depends on a parameter that trains */
+    bool *captures;        /* for each forward node: its subnets read such a value */
     OH_VECTOR(int) claims; /* for each blob: how many gradients it is still a part of */
     oh_nodes backward;
     oh_trained_list *trained;
@@ -100,18 +101,35 @@ static bool leads_to_parameter(const deriver *d, int at, int input) {
            d->needs_gradient[oh_value_read(&d->values, at, input)];
 }
 
+/* Marks each node whose subnets read that value, which they do without naming it as an input. */
+static void note_captures(deriver *d, int value) {
+    const oh_value *read = &d->values.items[value];
+    for (int i = 0; d->needs_gradient[value] && i < read->use_count; i++) {
+        const oh_use *use = &read->uses[i];
+        const bool reads = use->kind == OH_USE_INPUT && oh_reads_values(use->node, use->index);
+        d->captures[use->position] |= (use->in_subnet && reads) || use->kind == OH_USE_RESULT;
+    }
+}
+
+static bool trains_in_subnet(const deriver *d, int at) {
+    return d->captures[at] && d->graph->nodes.items[at]->opset != OH_CAFFE2_OPSET;
+}
+
 static void find_needs(deriver *d) {
     const oh_graph *graph = d->graph;
     for (int blob = 0; blob < d->forward_blobs; blob++)
         d->needs_gradient[blob] =
             graph->blobs.items[blob].kind == OH_KIND_PARAMETER && !graph->blobs.items[blob].frozen;
+    for (int blob = 0; blob < d->forward_blobs; blob++) note_captures(d, blob);
     for (int at = 0; at < graph->nodes.count; at++) {
         const oh_node *node = graph->nodes.items[at];
-        bool any = false;
+        bool any = trains_in_subnet(d, at);
         for (int i = 0; i < node->input_count; i++) any |= leads_to_parameter(d, at, i);
-        for (int i = 0; i < node->output_count; i++)
-            if (node->outputs[i] != OH_NO_BLOB)
-                d->needs_gradient[oh_value_written(&d->values, at, i)] = any;
+        for (int i = 0; i < node->output_count; i++) {
+            if (node->outputs[i] == OH_NO_BLOB) continue;
+            d->needs_gradient[oh_value_written(&d->values, at, i)] = any;
+            note_captures(d, oh_value_written(&d->values, at, i));
+        }
     }
 }
 
@@ -165,7 +183,7 @@ static oh_status derive_node(deriver *d, int at) {
     const size_t inputs = (size_t)node->input_count + 1;
     int *output_grads =
         oh_arena_alloc(&d->arena, (size_t)node->output_count + OH_MAX_RANK, sizeof(int));
-    bool reached = false, needed = false;
+    bool reached = false, needed = trains_in_subnet(d, at);
     for (int i = 0; i < node->output_count + OH_MAX_RANK; i++) {
         output_grads[i] =
             take_gradient(d, i < node->output_count ? node->outputs[i] : -1, node->gpu);
@@ -246,6 +264,7 @@ oh_status oh_add_backward(oh_graph *graph, const oh_blob_ids *losses, oh_backwar
                  .trained = trained,
                  .err = err};
     d.needs_gradient = oh_arena_alloc(&d.arena, (size_t)d.values.count, sizeof(bool));
+    d.captures = oh_arena_alloc(&d.arena, (size_t)graph->nodes.count + 1, sizeof(bool));
     find_needs(&d);
     for (int blob = 0; blob < d.forward_blobs; blob++) find_ends(&d, blob);
     for (int i = 0; i < losses->count; i++) seed(&d, losses->items[i]);

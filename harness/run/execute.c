@@ -88,9 +88,9 @@ static void write_derived(oh_runner *r, oh_call *c, int index, const oh_binding 
 static oh_status check_types(const oh_call *c) {
     for (int i = 0; (c->node->op->flags & OH_OP_FLOAT32) && i < c->in_count + c->out_count; i++) {
         const oh_dtype dtype = (i < c->in_count ? &c->in[i] : &c->out[i - c->in_count])->dtype;
-        if (oh_dtype_is_float(dtype) && dtype != OH_F32)
+        if (dtype == OH_F64)
             return oh_fail(c->err, OH_UNSUPPORTED,
-                           "its kernel takes float32, not %s; leave out --cpu and --gpu to predict",
+                           "its kernel does not take %s; leave out --cpu and --gpu to predict",
                            oh_dtype_name(dtype));
     }
     return OH_OK;
@@ -125,7 +125,7 @@ static void run_kernel(oh_runner *r, oh_call *c, const oh_binding *bindings) {
         if (is_kernel_output(c, bindings, i)) c->out[i].data = kernel_output(r, c, i, &bindings[i]);
     if (c->status == OH_OK && c->node->op) {
         oh_timing_start(r, c);
-        c->node->op->run(c);
+        oh_run_operator(c);
         oh_timing_stop(r, c);
     }
     for (int i = 0; i < c->out_count; i++) {

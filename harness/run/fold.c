@@ -7,7 +7,7 @@
 enum { MOST_KNOWN_FLOATS = 16 }; /* enough for scales and regions of interest */
 
 bool oh_is_small(const oh_tensor *tensor) {
-    if (tensor->dtype == OH_OPAQUE) return false;
+    if (tensor->dtype == OH_OPAQUE || oh_dtype_is_narrow(tensor->dtype)) return false;
     return oh_tensor_count(tensor) <=
            (oh_dtype_is_float(tensor->dtype) ? MOST_KNOWN_FLOATS : OH_MAX_KNOWN);
 }

@@ -197,6 +197,7 @@ oh_status oh_runner_iterate(oh_runner *r, double scale, oh_error *err) {
     r->err = err;
     r->iteration++;
     r->loss = 0;
+    r->loop_steps = 0;
     set_scale(r, scale);
     for (int gpu = 0; gpu < r->gpu_count; gpu++) {
         oh_ledger *ledger = &oh_place_of(r, gpu)->ledger;

@@ -1,5 +1,5 @@
 #include "harness/device/devices.h"
-#include "harness/op/element.h"
+#include "harness/op/narrow.h"
 #include "harness/op/random.h"
 #include "harness/run/state.h"
 
@@ -15,7 +15,9 @@ static void make_stand_in(void *host, const oh_constant *like, const oh_feed *fe
         low = 0.25f, high = 0.5f;
     }
     for (int64_t i = 0; i < count; i++) {
-        if (oh_dtype_is_float(like->dtype))
+        if (oh_dtype_is_narrow(like->dtype))
+            oh_store_any(host, like->dtype, i, oh_random_uniform(seed, i), true);
+        else if (oh_dtype_is_float(like->dtype))
             oh_store(host, like->dtype, i, low + (high - low) * oh_random_uniform(seed, i));
         else
             oh_store_int(host, like->dtype, i, oh_random_below(seed, i, feed ? feed->classes : 0));
@@ -24,7 +26,7 @@ static void make_stand_in(void *host, const oh_constant *like, const oh_feed *fe
 
 oh_status oh_write_values(oh_device *device, void *address, const oh_constant *values,
                           const oh_feed *feed, uint64_t seed, oh_error *err) {
-    const int64_t bytes = oh_shape_count(&values->shape) * oh_dtype_bytes(values->dtype);
+    const int64_t bytes = oh_dtype_size(values->dtype, oh_shape_count(&values->shape));
     if (!bytes || !device->computes) return OH_OK;
     oh_device *cpu = oh_cpu_device();
     void *host = address;

@@ -82,6 +82,7 @@ struct oh_runner {
     oh_draft_rows rows;
     oh_timing timing;   /* of the running operator */
     oh_timing *fastest; /* by node id; NULL unless the run is timed */
+    int64_t loop_steps; /* operators that loops have run in this iteration */
 
     oh_arena call_arena;
     oh_frame planned, actual;
@@ -117,9 +118,14 @@ void oh_storages_release(oh_storages *storages);
 
 /* step.c: plans, binds and executes one operator. */
 oh_status oh_step(oh_runner *r, const oh_node *node);
+/* The blob's shape from --input, in the call's arena; or NULL. */
+const oh_constant *oh_given_shape(oh_runner *r, int blob);
 
 /* branch.c */
 oh_status oh_step_branch(oh_runner *r, const oh_node *node);
+
+/* loop.c */
+oh_status oh_step_loop(oh_runner *r, const oh_node *node);
 
 /* fold.c: sets `known` in the outputs that follow from known inputs. */
 oh_status oh_fold(oh_call *c);
@@ -154,6 +160,9 @@ void oh_timing_start(oh_runner *r, oh_call *c);
 void oh_timing_stop(oh_runner *r, oh_call *c);
 /* After the node has run: keeps its time, unless this is the warm-up. */
 void oh_timing_keep(oh_runner *r, const oh_node *node);
+
+/* widen.c: calls `run`, on float32 copies of 16-bit tensors if the operator needs that. */
+void oh_run_operator(oh_call *c);
 
 /* feed.c */
 oh_status oh_feed_blob(oh_runner *r, const oh_feed *feed);

@@ -54,12 +54,35 @@ static void plan_as_given(oh_call *c) {
     }
 }
 
-static const oh_constant *given_shape(oh_runner *r, int blob) {
-    const oh_feed *given = blob == OH_NO_BLOB ? NULL : r->workload->given[blob];
+const oh_constant *oh_given_shape(oh_runner *r, int blob) {
+    const oh_feed *given =
+        blob == OH_NO_BLOB || !r->workload->given ? NULL : r->workload->given[blob];
     if (!given) return NULL;
     oh_constant *sized = oh_arena_copy(&r->call_arena, &given->value, sizeof given->value);
     sized->shape = oh_workload_feed_shape(r->workload, given, r->settings->batch, r->env.scale);
     return sized;
+}
+
+static bool only_passes_on(const oh_call *c, oh_dtype narrow) {
+    for (int i = 0; i < c->out_count; i++) {
+        const oh_output_plan *plan = &c->out_plan[i];
+        if (!oh_is_set(&c->out[i]) || plan->values) continue;
+        const bool splits_bytes = oh_dtype_bits(narrow) < 8 && (c->out[i].strided || plan->offset);
+        if (plan->origin == OH_COMPUTED || splits_bytes) return false;
+    }
+    return true;
+}
+
+static oh_status check_narrow_types(const oh_call *c) {
+    if (c->node->op->flags & OH_OP_NARROW_TYPES) return OH_OK;
+    for (int i = 0; i < c->in_count + c->out_count; i++) {
+        const oh_dtype dtype = (i < c->in_count ? &c->in[i] : &c->out[i - c->in_count])->dtype;
+        if (oh_dtype_is_narrow(dtype) && !only_passes_on(c, dtype))
+            return oh_fail(c->err, OH_UNSUPPORTED,
+                           "it does not take %s; put a Cast or a DequantizeLinear before it",
+                           oh_dtype_name(dtype));
+    }
+    return OH_OK;
 }
 
 static oh_status plan(oh_runner *r, const oh_node *node, oh_frame *frame, bool actual) {
@@ -82,12 +105,13 @@ static oh_status plan(oh_runner *r, const oh_node *node, oh_frame *frame, bool a
         .out_plan = frame->out_plan,
     };
     for (int i = 0; r->workload->given && i < node->output_count; i++)
-        frame->given[i] = given_shape(r, node->outputs[i]);
+        frame->given[i] = oh_given_shape(r, node->outputs[i]);
     OH_TRY(gather_inputs(r, c, actual));
     if (node->op)
         OH_TRY(node->op->plan(c));
     else
         plan_as_given(c);
+    if (node->op) OH_TRY(check_narrow_types(c));
     for (int i = 0; i < c->out_count; i++)
         if (oh_is_set(&c->out[i])) OH_TRY(oh_check_size(r, &c->out[i], node->outputs[i]));
     return oh_fold(c);
@@ -138,7 +162,8 @@ static oh_status bind_and_execute(oh_runner *r, oh_call *planned, oh_call *actua
 }
 
 oh_status oh_step(oh_runner *r, const oh_node *node) {
-    if (node->op && !node->op->plan) return oh_step_branch(r, node);
+    if (node->op && !node->op->plan)
+        return oh_equal(node->type, "If") ? oh_step_branch(r, node) : oh_step_loop(r, node);
     OH_TRY(plan(r, node, &r->planned, false));
     oh_call *planned = &r->planned.call, *actual = planned;
     if (r->settings->watch) r->settings->watch(planned, r->settings->watch_context);

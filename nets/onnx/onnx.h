@@ -16,3 +16,6 @@ oh_status oh_onnx_spell_out_soft_labels(oh_job *job, oh_error *err);
 /* blind_spots.c */
 void oh_onnx_warn_of_folded_norms(oh_job *job);
 void oh_onnx_warn_of_fixed_batch(oh_job *job);
+
+/* branches.c. `shapes` is from a run of the graph as it is. */
+void oh_onnx_inline_branches(oh_job *job, const oh_blob_state *shapes);

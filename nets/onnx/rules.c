@@ -9,6 +9,19 @@ static oh_status adopt(oh_job *job, oh_error *err) {
     return OH_OK;
 }
 
+/* An Attention operator was scaled_dot_product_attention, so it is fused unless the user says no.
+ */
+static void obey_attention_option(oh_job *job) {
+    if (!oh_request_gives(&job->options, "--attention")) return;
+    for (int at = 0; at < job->graph->nodes.count; at++) {
+        oh_node *node = job->graph->nodes.items[at];
+        if (!oh_equal(node->type, "Attention")) continue;
+        job->has_attention = true;
+        if (job->options.attention == OH_ATTENTION_MATH)
+            oh_node_set_int(job->graph, node, "keeps_scores", 1);
+    }
+}
+
 static oh_status undo_export(oh_job *job, oh_error *err) {
     OH_TRY(oh_onnx_spell_out_soft_labels(job, err));
     oh_onnx_warn_of_fixed_batch(job);
@@ -18,10 +31,12 @@ static oh_status undo_export(oh_job *job, oh_error *err) {
     const oh_torch_rules rules = {.fuses_attention = job->options.attention == OH_ATTENTION_FUSED,
                                   .works_in_place = !job->options.no_in_place,
                                   .trains = job->options.train && !job->options.infer};
+    if (status == OH_OK && rules.trains) oh_onnx_inline_branches(job, shapes.blobs);
     if (status == OH_OK)
         job->has_attention =
             oh_torch_restore(job->graph, shapes.blobs, rules, &job->source.assumptions);
     oh_trace_free(&shapes);
+    obey_attention_option(job);
     return status == OH_OK ? oh_job_refresh(job, err) : status;
 }
 

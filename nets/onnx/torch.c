@@ -53,6 +53,7 @@ static bool splits_projection(const oh_node *node, const oh_node *before) {
 bool oh_torch_restore(oh_graph *graph, const oh_blob_state *shapes, oh_torch_rules rules,
                       oh_notes *assumptions) {
     const int blob_count = graph->blobs.count;
+    oh_torch_restore_recurrent(graph, shapes);
     const bool has_attention = oh_torch_fuse(graph, shapes, rules);
     const oh_node *transpose = NULL;
     oh_edit edit = {.list = &graph->nodes};

@@ -14,6 +14,7 @@ typedef struct {
 bool oh_torch_restore(oh_graph *graph, const oh_blob_state *shapes, oh_torch_rules rules,
                       oh_notes *assumptions);
 
-/* The two halves of it: torch_fuse.c and torch_lifetimes.c. */
+/* Its parts: torch_recurrent.c, torch_fuse.c and torch_lifetimes.c. */
+void oh_torch_restore_recurrent(oh_graph *graph, const oh_blob_state *shapes);
 bool oh_torch_fuse(oh_graph *graph, const oh_blob_state *shapes, oh_torch_rules rules);
 void oh_torch_hold_variables(oh_graph *graph, const oh_blob_state *shapes, int shape_count);

@@ -180,13 +180,15 @@ static bool fuse_attention(oh_matcher *m, oh_node *product, bool replaces) {
 
 /* The fused kernels write their result with the heads inside, so moving them there is free. */
 static void fuse_head_transpose(oh_matcher *m, oh_node *transpose) {
-    const oh_node *attention = oh_inner_node(m, transpose->inputs[0], "FusedAttention");
+    const oh_node *attention = oh_inner_node(m, transpose->inputs[0], "FusedAttention Attention");
     const int64_t *perm;
     const int rank = oh_node_ints(transpose, "perm", &perm);
-    if (!attention || oh_node_arg(attention, "perm") || !oh_attention_takes_perm(perm, rank))
+    if (!attention || attention->output_count > 1 || oh_node_arg(attention, "perm") ||
+        !oh_attention_takes_perm(perm, rank))
         return;
     oh_replace_node(m, transpose, attention->type, attention->inputs, attention->input_count);
-    oh_node_set_int(m->graph, transpose, "divides", oh_node_int(attention, "divides", 0));
+    for (int i = 0; i < attention->arg_count; i++)
+        oh_node_set(m->graph, transpose, attention->args[i]);
     oh_node_set_ints(m->graph, transpose, "perm", perm, rank);
 }
 

@@ -7,9 +7,10 @@ typedef enum { OTHER, LAYER_DATA, LAYER_WEIGHT } first_use;
 
 static oh_status note_layer_inputs(oh_node *node, void *context) {
     first_use *uses = context;
-    const bool layer = oh_has_word("Conv ConvTranspose Gemm BatchNormalization LayerNormalization "
-                                   "InstanceNormalization GroupNormalization PRelu",
-                                   node->type);
+    const bool layer =
+        oh_has_word("Conv ConvTranspose Gemm BatchNormalization LayerNormalization "
+                    "InstanceNormalization GroupNormalization RMSNormalization PRelu",
+                    node->type);
     for (int i = 0; layer && i < node->input_count; i++)
         if (node->inputs[i] != OH_NO_BLOB && !uses[node->inputs[i]])
             uses[node->inputs[i]] = i ? LAYER_WEIGHT : LAYER_DATA;

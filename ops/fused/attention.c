@@ -1,8 +1,5 @@
 /* scaled_dot_product_attention's fused kernels, which keep one number for each row of scores. */
-#include "ops/fused/attention.h"
-
-#include "ops/fused/attention_kernels.h"
-#include "ops/math/broadcast.h"
+#include "ops/fused/attention_layout.h"
 
 enum { Q, K, V, MASK, FIRST_FACTOR, FACTORS = 3, Y = FIRST_FACTOR + FACTORS, LOG_SUM, DY };
 
@@ -20,19 +17,8 @@ static oh_status read_scale(oh_call *c, float *scale) {
     return OH_OK;
 }
 
-/* `perm` is that of a Transpose of the result. */
-static oh_status plan_order(oh_call *c, attention_layout *l, oh_shape *y) {
-    const int64_t *perm;
-    const int count = oh_node_ints(c->node, "perm", &perm);
-    if (count <= 0) return OH_OK;
-    if (y->rank != 4 || !oh_attention_takes_perm(perm, count))
-        return oh_plan_fail(c, "perm needs four axes, and must be 0,2,1,3 or 2,0,1,3");
-    l->order = perm[0] ? ROWS_BATCH_HEADS : BATCH_ROWS_HEADS;
-    l->images = y->dim[0], l->heads = y->dim[1];
-    *y = OH_SHAPE(y->dim[perm[0]], y->dim[perm[1]], l->heads, l->width);
-    return OH_OK;
-}
-
+/* Q is batch x rows x depth, K batch x depth x keys, and V batch x keys x width. The batch's last
+ * axis counts as the heads. */
 static oh_status plan_layout(oh_call *c, oh_shape *y, oh_shape *rows) {
     const int rank = c->in[Q].shape.rank;
     OH_TRY(oh_expect_rank(c, Q, "Q", 2, OH_MAX_RANK));
@@ -40,8 +26,19 @@ static oh_status plan_layout(oh_call *c, oh_shape *y, oh_shape *rows) {
         if (i < MASK || oh_is_set(&c->in[i])) OH_TRY(oh_expect_float(c, i, "each input"));
     for (int i = K; i <= V; i++) OH_TRY(oh_expect_rank(c, i, "K and V", rank, rank));
     attention_layout *l = oh_plan_state(c, sizeof *l);
-    *l = (attention_layout){c->in[Q].shape.dim[rank - 2], c->in[Q].shape.dim[rank - 1],
-                            c->in[K].shape.dim[rank - 1], c->in[V].shape.dim[rank - 1]};
+    *l = (attention_layout){.heads = rank > 2 ? c->in[Q].shape.dim[rank - 3] : 1,
+                            .rows = c->in[Q].shape.dim[rank - 2],
+                            .depth = c->in[Q].shape.dim[rank - 1],
+                            .keys = c->in[K].shape.dim[rank - 1],
+                            .width = c->in[V].shape.dim[rank - 1],
+                            .group = 1,
+                            .before = -1,
+                            .after = -1};
+    l->q = oh_attention_dense(l->heads, l->rows, l->depth);
+    l->k = oh_attention_dense(l->heads, l->keys, l->depth);
+    l->k.row = 1, l->k.item = l->keys;
+    l->v = oh_attention_dense(l->heads, l->keys, l->width);
+    l->y = oh_attention_dense(l->heads, l->rows, l->width);
     oh_shape shape = c->in[Q].shape;
     shape.dim[rank - 2] = l->depth, shape.dim[rank - 1] = l->keys;
     OH_TRY(oh_expect_shape(c, K, "K", shape));
@@ -50,14 +47,9 @@ static oh_status plan_layout(oh_call *c, oh_shape *y, oh_shape *rows) {
     shape.dim[rank - 2] = l->rows;
     *y = *rows = shape;
     rows->rank--;
-    OH_TRY(plan_order(c, l, y));
+    OH_TRY(oh_attention_plan_order(c, l, y));
     shape.dim[rank - 1] = l->keys;
-    oh_shape masked = shape;
-    OH_TRY(oh_broadcast_into(c, &masked, &c->in[MASK].shape));
-    if (!oh_shape_equal(&masked, &shape))
-        return oh_plan_fail(c, "the mask is larger than the scores");
-    if (oh_shape_count(&shape) <= OH_SIZE_LIMIT)
-        l->mask_walk = oh_walk_over(&shape, OH_ALL_AXES, &c->in[MASK].shape, NULL, NULL);
+    OH_TRY(oh_attention_plan_mask(c, &c->in[MASK], shape, l));
     return read_scale(c, &l->scale);
 }
 
@@ -65,8 +57,8 @@ static oh_status attention_plan(oh_call *c) {
     oh_shape y, rows;
     OH_TRY(plan_layout(c, &y, &rows));
     /* CUDA's kernels write batch x rows x heads x width, and save that; another order is a copy. */
-    const attention_layout *l = c->state;
-    if (l->order == ROWS_BATCH_HEADS && y.dim[0] > 1 && y.dim[1] > 1)
+    const int64_t *perm;
+    if (oh_node_ints(c->node, "perm", &perm) > 0 && perm[0] && y.dim[0] > 1 && y.dim[1] > 1)
         oh_plan_scratch(c, OH_SCRATCH_SAVED,
                         oh_size_mul(oh_shape_count(&y), oh_dtype_bytes(c->in[Q].dtype)));
 
@@ -75,11 +67,14 @@ static oh_status attention_plan(oh_call *c) {
     return OH_OK;
 }
 
+static attention_inputs inputs_of(const oh_call *c) {
+    return (attention_inputs){c->in[Q].data, c->in[K].data, c->in[V].data, c->in[MASK].data};
+}
+
 static void attention_run(oh_call *c) {
     const attention_layout *l = c->state;
     OH_LAUNCH_COSTLY(c, attention, oh_tensor_count(&c->out[0]) / oh_max(l->width, 1),
-                     l->keys * l->depth, c->in[Q].data, c->in[K].data, c->in[V].data,
-                     c->in[MASK].data, c->out[0].data, c->out[1].data, *l);
+                     l->keys * l->depth, inputs_of(c), c->out[0].data, c->out[1].data, *l);
 }
 
 static oh_status derive_attention(oh_grad *g) {
@@ -102,9 +97,9 @@ static oh_status gradient_plan(oh_call *c) {
 
 static void gradient_run(oh_call *c) {
     for (int i = Q; i <= V; i++) oh_run_zero(c, c->out[i].data, oh_tensor_bytes(&c->out[i]));
-    OH_LAUNCH(c, attention_gradient, oh_tensor_count(&c->in[LOG_SUM]), c->in[Q].data, c->in[K].data,
-              c->in[V].data, c->in[MASK].data, c->in[Y].data, c->in[LOG_SUM].data, c->in[DY].data,
-              c->out[Q].data, c->out[K].data, c->out[V].data, *(attention_layout *)c->state);
+    OH_LAUNCH(c, attention_gradient, oh_tensor_count(&c->in[LOG_SUM]), inputs_of(c), c->in[Y].data,
+              c->in[LOG_SUM].data, c->in[DY].data, c->out[Q].data, c->out[K].data, c->out[V].data,
+              NULL, *(attention_layout *)c->state);
 }
 
 /* With scores 0 and ln 3, the weights are 1/4 and 3/4. */

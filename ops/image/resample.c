@@ -195,7 +195,7 @@ static void blend(oh_call *c, const resampler *s, const float *x, float *y) {
                      .y = y, .grid = s->grid, .fill = r->fill);
 }
 
-static void blend_integers(oh_call *c, const resampler *s) {
+static void blend_copies(oh_call *c, const resampler *s) {
     const oh_tensor *x = &c->in[0], *y = &c->out[0];
     float *real_x = oh_run_temp(c, oh_tensor_count(x) * (int64_t)sizeof(float));
     float *real_y = oh_run_temp(c, oh_tensor_count(y) * (int64_t)sizeof(float));
@@ -218,7 +218,7 @@ void oh_resample_run(oh_call *c) {
     else if (x->dtype == OH_F32)
         blend(c, &s, x->data, y->data);
     else
-        blend_integers(c, &s);
+        blend_copies(c, &s);
 }
 
 void oh_resample_run_gradient(oh_call *c, int dy) {

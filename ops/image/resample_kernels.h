@@ -113,9 +113,11 @@ OH_SCATTER_KERNEL(image_blend_gradient, 3, const float *dy; const image_tap *tab
     }
 }
 
-/* Integer images are blended as floats; the way back rounds, and saturates 8-bit pixels. */
+/* Other images are blended as float32; the way back to integers rounds, and saturates 8-bit pixels.
+ */
 OH_KERNEL(image_convert, 2, const void *from; void *to; oh_dtype from_type, to_type;) {
-    double value = rint(oh_load(a.from, a.from_type, i));
+    double value = oh_load(a.from, a.from_type, i);
+    if (a.to_type >= OH_I8) value = rint(value);
     if (a.to_type == OH_U8) value = fmin(fmax(value, 0.0), 255.0);
     if (a.to_type == OH_I8) value = fmin(fmax(value, -128.0), 127.0);
     oh_store(a.to, a.to_type, i, value);

@@ -95,10 +95,14 @@ static const oh_tensor *aligned_operand(oh_call *c, int input) {
     return q;
 }
 
+static binary_function function_of(const oh_call *c) {
+    if (oh_node_int(c->node, "fmod", 0)) return BINARY_FMOD;
+    if (!oh_equal(oh_node_string(c->node, "direction", ""), "RIGHT")) return oh_variant(c);
+    return c->in[0].dtype == OH_U64 ? BINARY_RIGHT : BINARY_SIGNED_RIGHT;
+}
+
 static void binary_run(oh_call *c) {
-    const bool truncates = oh_node_int(c->node, "fmod", 0);
-    oh_run_binary(c, truncates ? BINARY_FMOD : oh_variant(c), &c->in[0], aligned_operand(c, 1), 1,
-                  &c->out[0]);
+    oh_run_binary(c, function_of(c), &c->in[0], aligned_operand(c, 1), 1, &c->out[0]);
 }
 
 /* Where a gradient operator has each of its inputs. */
@@ -249,6 +253,14 @@ static const oh_case mod_cases[] = {
 };
 BINARY_OP(mod, "Mod", MOD, ONNX, "The remainder of A / B.", .min_inputs = 2, .args = "fmod",
           .gradient = OH_NO_GRADIENT);
+
+static const oh_case bit_shift_cases[] = {
+    {"left", "direction=LEFT", .in = {"2:uint8 = 3 129", "1:uint8 = 1"}, .out = {"2:uint8 = 6 2"}},
+    {"right", "direction=RIGHT", .in = {"2:int32 = 9 -9", "1:int32 = 2"},
+     .out = {"2:int32 = 2 -3"}},
+};
+BINARY_OP(bit_shift, "BitShift", LEFT, ONNX, "A << B, or A >> B.", .min_inputs = 2,
+          .args = "direction", .gradient = OH_NO_GRADIENT);
 
 TEST_OP(equal, "Equal", EQUAL, ONNX, "A == B.", "int64", "bool = 1 0 0 1");
 TEST_OP(eq, "EQ", EQUAL, CAFFE2, "A == B.", "int32", "bool = 1 0 0 1");

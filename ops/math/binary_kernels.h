@@ -5,7 +5,8 @@
 /* clang-format off */
 typedef enum {
     BINARY_ADD, BINARY_SUB, BINARY_MUL, BINARY_DIV, BINARY_POW, BINARY_PRELU, BINARY_MOD,
-    BINARY_FMOD, BINARY_MAX, BINARY_MIN, BINARY_QUOTIENT, BINARY_AND, BINARY_OR, BINARY_XOR,
+    BINARY_FMOD, BINARY_MAX, BINARY_MIN, BINARY_QUOTIENT, BINARY_AND, BINARY_OR, BINARY_LEFT,
+    BINARY_RIGHT, BINARY_SIGNED_RIGHT, BINARY_XOR,
     /* From here on the result is bool. */
     BINARY_EQUAL, BINARY_UNEQUAL, BINARY_LESS, BINARY_AT_MOST, BINARY_GREATER, BINARY_AT_LEAST,
 } binary_function;
@@ -19,7 +20,10 @@ OH_SHARED double binary_of_reals(binary_function function, double p, double q) {
     case BINARY_DIV: return p / q;
     case BINARY_POW: return pow(p, q);
     case BINARY_PRELU: return p > 0 ? p : p * q;
-    case BINARY_MOD: return p - floor(p / q) * q;
+    case BINARY_MOD: {
+        const double rest = fmod(p, q);
+        return rest != 0 && (rest < 0) != (q < 0) ? rest + q : rest;
+    }
     case BINARY_FMOD: return fmod(p, q);
     case BINARY_MAX: return p > q || isnan(p) ? p : q;
     case BINARY_MIN: return p < q || isnan(p) ? p : q;
@@ -49,6 +53,9 @@ OH_SHARED int64_t binary_of_integers(binary_function function, int64_t p, int64_
     case BINARY_AND: return p & q;
     case BINARY_OR: return p | q;
     case BINARY_XOR: return p ^ q;
+    case BINARY_LEFT: return (uint64_t)q < 64 ? (int64_t)((uint64_t)p << q) : 0;
+    case BINARY_RIGHT: return (uint64_t)q < 64 ? (int64_t)((uint64_t)p >> q) : 0;
+    case BINARY_SIGNED_RIGHT: return p >> ((uint64_t)q < 64 ? q : 63);
     case BINARY_POW:
     case BINARY_PRELU: return oh_truncate(binary_of_reals(function, (double)p, (double)q));
     default: return (int64_t)binary_of_reals(function, (p > q) - (p < q), 0);

@@ -3,11 +3,12 @@
 
 #include "harness/op/kernel.h"
 
-/* One item for each row. `deviation` gets 1 / sigma with `inverts`. Scale and bias repeat. */
-OH_KERNEL(layer_norm, 6, const float *x, *scale, *bias; float *y, *mean, *deviation; int64_t length, scales, biases; float epsilon; bool inverts;) {
+/* One item for each row. `deviation` gets 1 / sigma with `inverts`. Scale and bias repeat.
+ * With `keeps_mean` it is an RMS norm, whose gradients have no `mean`. */
+OH_KERNEL(layer_norm, 6, const float *x, *scale, *bias; float *y, *mean, *deviation; int64_t length, scales, biases; float epsilon; bool inverts, keeps_mean;) {
     const float *x = a.x + i * a.length;
     double mean = 0, variance = 0;
-    for (int64_t j = 0; j < a.length; j++) mean += x[j];
+    for (int64_t j = 0; j < a.length && !a.keeps_mean; j++) mean += x[j];
     mean /= (double)a.length;
     for (int64_t j = 0; j < a.length; j++) variance += (x[j] - mean) * (x[j] - mean);
     const double sigma = sqrt(variance / (double)a.length + a.epsilon);
@@ -22,16 +23,17 @@ OH_KERNEL(layer_norm, 6, const float *x, *scale, *bias; float *y, *mean, *deviat
 OH_KERNEL(layer_norm_gradient, 6, const float *dy, *x, *scale, *mean, *deviation; float *dx; int64_t length, scales; bool inverts;) {
     const float *x = a.x + i * a.length, *dy = a.dy + i * a.length;
     const double inverse = a.inverts ? a.deviation[i] : 1 / a.deviation[i];
+    const float mean = a.mean ? a.mean[i] : 0;
     double sum = 0, weighted = 0;
     for (int64_t j = 0; j < a.length; j++) {
         const double slope = dy[j] * (a.scale ? a.scale[j % a.scales] : 1);
-        sum += slope;
-        weighted += slope * (x[j] - a.mean[i]) * inverse;
+        if (a.mean) sum += slope;
+        weighted += slope * (x[j] - mean) * inverse;
     }
     for (int64_t j = 0; j < a.length; j++)
         a.dx[i * a.length + j] =
             (float)(inverse * (dy[j] * (a.scale ? a.scale[j % a.scales] : 1) -
-                               (sum + (x[j] - a.mean[i]) * inverse * weighted) / (double)a.length));
+                               (sum + (x[j] - mean) * inverse * weighted) / (double)a.length));
 }
 
 /* One item for each of `period` parameters. Without `x`: the bias's gradient. */
@@ -40,7 +42,7 @@ OH_KERNEL(layer_norm_parameter, 5, const float *dy, *x, *mean, *deviation; float
     for (int64_t at = i; at < a.count; at += a.period) {
         const int64_t row = at / a.length;
         sum += a.dy[at] * (!a.x ? 1
-                                : (a.x[at] - a.mean[row]) *
+                                : (a.x[at] - (a.mean ? a.mean[row] : 0)) *
                                       (a.inverts ? a.deviation[row] : 1 / a.deviation[row]));
     }
     a.d[i] = (float)sum;

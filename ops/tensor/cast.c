@@ -22,9 +22,24 @@ static oh_status cast_plan(oh_call *c) {
     return plan_cast_to(c, dtype);
 }
 
+/* float8e8m0 is stored by rounding up. After this factor, 2 or 1.5 is the least that becomes 2, as
+ * the other modes ask. */
+static double rounding_factor(const oh_call *c) {
+    const char *mode = oh_node_string(c->node, "round_mode", "up");
+    if (c->out[0].dtype != OH_F8_E8M0 || oh_equal(mode, "up")) return 1;
+    return (1 + 1e-9) / (oh_equal(mode, "down") ? 2 : 1.5);
+}
+
 static void cast_run(oh_call *c) {
     const oh_tensor *x = &c->in[0], *y = &c->out[0];
     if (x->dtype == y->dtype) return;
+    if (oh_dtype_is_narrow(x->dtype) || oh_dtype_is_narrow(y->dtype)) {
+        OH_LAUNCH_COSTLY(c, tensor_cast_narrow, oh_ceil_div(oh_tensor_count(y), OH_NARROW_GROUP),
+                         64, .x = x->data, .y = y->data, .count = oh_tensor_count(y),
+                         .from = x->dtype, .to = y->dtype, .factor = rounding_factor(c),
+                         .saturates = oh_node_int(c->node, "saturate", 1));
+        return;
+    }
     OH_LAUNCH(c, tensor_cast, oh_tensor_count(y), .x = x->data, .y = y->data, .from = x->dtype,
               .to = y->dtype);
 }
@@ -33,7 +48,8 @@ static oh_status cast_derive(oh_grad *g) {
     const int64_t number = oh_node_int(g->node, "to", 0);
     const oh_dtype to = g->node->opset == OH_CAFFE2_OPSET ? oh_dtype_from_caffe2(number)
                                                           : oh_dtype_from_onnx(number);
-    if (to == OH_UNSET || oh_dtype_is_float(to)) oh_grad_emit(g, "!CastLike(G0 S0) -> D0");
+    const bool is_real = oh_dtype_is_float(to) || (oh_dtype_is_narrow(to) && to < OH_I4);
+    if (to == OH_UNSET || is_real) oh_grad_emit(g, "!CastLike(G0 S0) -> D0");
     return OH_OK;
 }
 
@@ -45,6 +61,16 @@ static const oh_case cast_cases[] = {
     {"ONNX's numbers", "to=7", {"2 = 3.5 -4"}, {"2:int64 = 3 -4"}, .opset = 13},
     {"the same type", "to=1", {"$nx$d"}, {"$nx$d"}, .vary = "n=0..3 d=1..5", .opset = 13},
     {"any shape", "to=1", {"$nx$d:int32 ~ -9 9"}, {"$nx$d"}, .vary = "n=0..3 d=1..50"},
+    {"from float6",
+     "to=1",
+     {"5:float6e2m3 = 0.125 -1 7.5 2.25 0"},
+     {"5 = 0.125 -1 7.5 2.25 0"},
+     .opset = 28},
+    {"to a power of two",
+     "to=24 round_mode=nearest",
+     {"3 = 1.4 1.5 4"},
+     {"3:float8e8m0 = 1 2 4"},
+     .opset = 24},
     {"strings", "to=4", {"2"}, .fails = "not a supported element type"},
 };
 
@@ -54,7 +80,8 @@ const oh_op oh_op_cast = {
     .dialects = OH_IN_BOTH,
     OH_INPUTS(1, 1),
     OH_OUTPUTS(1, 1),
-    .args = "to from_type saturate",
+    .args = "to from_type saturate round_mode",
+    .flags = OH_OP_NARROW_TYPES,
     .plan = cast_plan,
     .run = cast_run,
     .derive = cast_derive,
@@ -76,7 +103,8 @@ const oh_op oh_op_cast_like = {
     .dialects = OH_IN_BOTH,
     OH_INPUTS(2, 2),
     OH_OUTPUTS(1, 1),
-    .args = "saturate",
+    .args = "saturate round_mode",
+    .flags = OH_OP_NARROW_TYPES,
     .plan = cast_like_plan,
     .run = cast_run,
     .gradient = "CastLike(G0 S0) -> D0",

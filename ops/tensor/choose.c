@@ -156,8 +156,8 @@ const oh_op oh_op_one_hot = {
 };
 
 static oh_status non_zero_plan(oh_call *c) {
-    oh_plan_output(c, 0, OH_I64, OH_SHAPE(c->in[0].shape.rank, oh_tensor_count(&c->in[0])));
-    oh_notes_add(c->env->assumptions, "NonZero finds every element, the most that it can.");
+    const int64_t count = oh_plan_bounded(c, 0, 1, oh_tensor_count(&c->in[0]));
+    oh_plan_output(c, 0, OH_I64, OH_SHAPE(c->in[0].shape.rank, count));
     return OH_OK;
 }
 
@@ -183,7 +183,7 @@ const oh_op oh_op_non_zero = {
     .dialects = OH_IN_ONNX,
     OH_INPUTS(1, 1),
     OH_OUTPUTS(1, 1),
-    .flags = OH_OP_HOST_CODE,
+    .flags = OH_OP_HOST_CODE | OH_OP_SIZED_BY_DATA,
     .plan = non_zero_plan,
     .run = non_zero_run,
     .gradient = OH_NO_GRADIENT,

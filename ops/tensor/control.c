@@ -12,10 +12,30 @@ const oh_op oh_op_if = {
     .in_place = "any",
 };
 
+/* Likewise. */
+const oh_op oh_op_loop = {
+    .name = "Loop",
+    .doc = "Runs a subnet so many times, or while a condition holds.",
+    .dialects = OH_IN_ONNX,
+    OH_INPUTS(0, OH_MANY),
+    OH_OUTPUTS(1, OH_MANY),
+    .args = "body",
+    .flags = OH_OP_SIZED_BY_DATA,
+};
+
 static oh_status nothing_plan(oh_call *c) {
     (void)c;
     return OH_OK;
 }
+
+const oh_op oh_op_body_inputs = {
+    .name = OH_BODY_INPUTS,
+    .doc = "Names the inputs of a loop's body.",
+    .dialects = OH_IN_ONNX,
+    OH_INPUTS(0, 0),
+    OH_OUTPUTS(1, OH_MANY),
+    .plan = nothing_plan,
+};
 
 static const oh_case nothing_cases[] = {
     {"writes nothing", .in = {"2x3"}},

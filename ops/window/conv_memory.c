@@ -38,7 +38,7 @@ static int64_t ones_bytes(const oh_call *c, const oh_conv *conv, int64_t copies)
 static oh_status choose_algorithms(oh_call *c, oh_conv *conv, const int *forced, int64_t limit) {
     const struct oh_window_library *library = c->device ? c->device->window_library : NULL;
     conv->uses_library =
-        library && c->in[0].dtype == OH_F32 && oh_window_suits_library(&conv->window);
+        library && c->in[0].dtype != OH_F64 && oh_window_suits_library(&conv->window);
     conv->window.allows_tf32 = c->env->allows_tf32;
     for (int pass = 0; conv->uses_library && pass < OH_CONV_PASSES; pass++) {
         if (!conv->computes[pass]) continue;

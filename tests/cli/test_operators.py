@@ -47,7 +47,7 @@ def test_whole_nets_give_caffe2s_values(device, standin):
 @pytest.mark.parametrize("device, standin", DEVICES)
 def test_onnx_node_cases(device, standin):
     result = answer("test", ONNX_CASES, *device, standin=standin)
-    assert result["failures"] == [] and result["passed"] >= 790 and result["skipped"] > 0
+    assert result["failures"] == [] and result["passed"] >= 870 and result["skipped"] <= 60
 
 
 @pytest.mark.skipif(not ONNX_CASES.is_dir(), reason="libonnx-testdata is not installed")
