@@ -3,7 +3,12 @@
 #include <stdlib.h>
 
 int oh_net_blob(oh_builder *b, const char *name) {
-    return oh_graph_blobf(b->graph, "%s%.*s", b->scope, (int)strcspn(name, " "), name);
+    oh_text scoped = {0};
+    oh_text_puts(&scoped, b->scope);
+    oh_text_add(&scoped, name, strcspn(name, " "));
+    const int blob = oh_graph_blob(b->graph, oh_text_string(&scoped));
+    oh_text_free(&scoped);
+    return blob;
 }
 
 static oh_blob_ids blobs_named(oh_builder *b, const char *names) {

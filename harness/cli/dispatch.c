@@ -1,3 +1,4 @@
+#include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -177,8 +178,16 @@ static void *json_alloc(size_t bytes) {
     return oh_realloc(NULL, 1, bytes);
 }
 
+/* A search frees and allocates the same few megabytes in each trial, and faulting them in again
+ * costs more than using them. These are the values at which glibc's own adjustment ends. */
+static void keep_freed_pages(void) {
+    mallopt(M_MMAP_THRESHOLD, 32 * OH_MIB);
+    mallopt(M_TRIM_THRESHOLD, 64 * OH_MIB);
+}
+
 void oh_cli_start(void) {
     oh_alloc_on_exhaustion(report_exhaustion);
+    keep_freed_pages();
     json_set_alloc_funcs(json_alloc, free);
     /* Both then fail a write, which leaves no partial file, in place of ending the process. */
     signal(SIGPIPE, SIG_IGN);

@@ -9,10 +9,8 @@ void oh_record_row(oh_runner *r, const oh_node *node, int output) {
     const oh_failure *failure = &r->trace->failure;
     const int gpu = failure->happened ? failure->gpu : node && node->gpu > 0 ? node->gpu : 0;
     oh_place *place = oh_place_of(r, gpu);
-    oh_draft_row *draft = OH_PUSH(r->rows);
-    draft->node = node;
-    draft->output = output;
-    oh_row *row = &draft->figures;
+    *OH_PUSH(r->rows.origins) = (oh_row_origin){node, output};
+    oh_row *row = OH_PUSH(r->rows.figures);
     row->gpu = gpu;
     row->usage = failure->happened ? failure->usage : oh_ledger_usage(&place->ledger);
     row->split = failure->happened ? failure->split : place->ledger.held;
@@ -80,16 +78,17 @@ static oh_blob_list blob_list(oh_arena *arena, const int *blobs, int count) {
     return (oh_blob_list){oh_arena_copy(arena, blobs, count * sizeof *blobs), count};
 }
 
-static void record_rows(const oh_runner *r, const oh_draft_rows *drafts) {
+static void record_rows(const oh_runner *r, oh_draft_rows *drafts) {
     oh_trace *trace = r->trace;
     const bool in_init = trace->failure.in_init;
     trace->op_count = in_init ? r->graph->init.count : r->graph->nodes.count;
     trace->has_modules = r->graph->opset != OH_CAFFE2_OPSET;
-    for (int i = 0; i < drafts->count; i++) {
-        const oh_node *node = drafts->items[i].node;
-        oh_row *row = OH_PUSH(trace->rows);
-        *row = drafts->items[i].figures;
-        row->site = oh_site_of(r, &(oh_owner){.blob = drafts->items[i].output,
+    trace->rows = drafts->figures;
+    drafts->figures = (oh_rows){0};
+    for (int i = 0; i < trace->rows.count; i++) {
+        const oh_node *node = drafts->origins.items[i].node;
+        oh_row *row = &trace->rows.items[i];
+        row->site = oh_site_of(r, &(oh_owner){.blob = drafts->origins.items[i].output,
                                               .node = node,
                                               .iteration = in_init ? -1 : 0});
         row->stage = oh_stage_of(r, &row->site);
@@ -128,11 +127,10 @@ static void record_blobs(const oh_runner *r) {
     }
 }
 
-void oh_record_details(const oh_runner *r, const oh_draft_rows *rows) {
+void oh_record_details(const oh_runner *r, oh_draft_rows *rows) {
     record_rows(r, rows);
     record_blobs(r);
     const oh_holdings top = oh_ledger_holdings_at_top(&oh_place_of(r, r->trace->fullest)->ledger);
-    r->trace->holders = holders_of(r, top.items, top.count);
-    oh_holders_merge(&r->trace->holders);
+    r->trace->holders = oh_merged_holders_of(r, &top);
     free(top.items);
 }

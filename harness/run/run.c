@@ -174,7 +174,8 @@ oh_status oh_run(const oh_workload *workload, const oh_settings *settings, oh_tr
         if (settings->details) oh_record_details(p.runner, &p.rows);
         oh_extrapolate(p.runner, leaker);
     }
-    free(p.rows.items);
+    free(p.rows.figures.items);
+    free(p.rows.origins.items);
     oh_runner_free(p.runner);
     return status;
 }

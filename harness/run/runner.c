@@ -85,7 +85,8 @@ void oh_runner_free(oh_runner *r) {
                            r->slots,
                            r->node_memory,
                            r->fastest,
-                           r->rows.items,
+                           r->rows.figures.items,
+                           r->rows.origins.items,
                            r->planned.in,
                            r->actual.in,
                            r->until_call_ends.items,
@@ -161,7 +162,7 @@ static oh_status run_node(oh_runner *r, const oh_node *node) {
 
 static oh_status feed_all(oh_runner *r, bool weights) {
     r->op = 0;
-    r->rows.count = 0;
+    r->rows.figures.count = r->rows.origins.count = 0;
     for (int i = 0; i < r->graph->feeds.count; i++) {
         const oh_feed *feed = &r->graph->feeds.items[i];
         if (feed->is_weight == weights && feed->value.dtype != OH_UNSET)

@@ -47,14 +47,16 @@ typedef struct {
     int capacity;
 } oh_frame;
 
-/* A row whose names are looked up only if its iteration is the one that the trace keeps. */
 typedef struct {
     const oh_node *node; /* NULL: an input that did not fit */
     int output;
-    oh_row figures;
-} oh_draft_row;
+} oh_row_origin;
 
-typedef OH_VECTOR(oh_draft_row) oh_draft_rows;
+/* Rows whose names are looked up only if their iteration is the one that the trace keeps. */
+typedef struct {
+    oh_rows figures;
+    OH_VECTOR(oh_row_origin) origins; /* one for each */
+} oh_draft_rows;
 
 struct oh_runner {
     const oh_workload *workload;
@@ -176,12 +178,15 @@ void oh_record_row(oh_runner *r, const oh_node *node, int output);
 void oh_record_failure(oh_runner *r, int place, int64_t bytes, oh_owner asker);
 /* The node and its inputs, in the trace's arena. */
 const oh_failed_call *oh_record_call(const oh_runner *r, const oh_node *node);
-/* After the last iteration: the rows of the one that is kept, the blobs and the peak's holders. */
-void oh_record_details(const oh_runner *r, const oh_draft_rows *rows);
+/* After the last iteration: the rows of the one that is kept, the blobs and the peak's holders.
+ * The trace takes over the rows' figures. */
+void oh_record_details(const oh_runner *r, oh_draft_rows *rows);
 
 /* sites.c: owners in the trace's terms, with their strings in its arena. */
 oh_site oh_site_of(const oh_runner *r, const oh_owner *owner);
 oh_holder oh_holder_of(const oh_runner *r, const oh_owner *owner, int64_t bytes);
+/* One for each site and kind. */
+oh_holders oh_merged_holders_of(const oh_runner *r, const oh_holdings *holdings);
 const char *oh_stage_of(const oh_runner *r, const oh_site *site);
 
 /* parameters.c: for each blob, a hash of its values if it is a parameter that the net writes. */

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "harness/base/map.h"
+
 const char *oh_phase_name(oh_phase phase) {
     static const char *const names[] = {[OH_PHASE_SETUP] = "setup",
                                         [OH_PHASE_FORWARD] = "forward",
@@ -42,35 +44,47 @@ static int compare_sizes(const oh_holder *a, const oh_holder *b) {
     return (a->bytes < b->bytes) - (a->bytes > b->bytes);
 }
 
-static int by_place(const void *first, const void *second) {
-    return compare_places(first, second);
-}
-
 static int by_size(const void *first, const void *second) {
     const int order = compare_sizes(first, second);
     return order ? order : compare_places(first, second);
 }
 
+static uint64_t hash_of_place(const oh_holder *holder) {
+    const oh_site *site = &holder->site;
+    const char *const texts[] = {site->type, site->module, site->file};
+    uint64_t hash = (uint64_t)site->line * OH_KIND_COUNT + holder->kind;
+    for (int i = 0; i < OH_COUNT(texts); i++) hash = 31 * hash + oh_hash(texts[i] ? texts[i] : "");
+    return hash;
+}
+
 void oh_holders_merge(oh_holders *holders) {
     if (!holders->count) return;
-    qsort(holders->items, (size_t)holders->count, sizeof *holders->items, by_place);
-    oh_holder *sum = holders->items;
-    int64_t largest_part = sum->bytes;
-    for (int i = 1; i < holders->count; i++) {
-        const oh_holder *part = &holders->items[i];
-        if (compare_places(sum, part)) {
-            *++sum = *part;
-            largest_part = part->bytes;
-            continue;
+    /* A hash table with open addressing, at most half full. */
+    const size_t capacity = 2 * (size_t)holders->count;
+    struct {
+        oh_holder *sum;
+        int64_t largest_part;
+    } *table = oh_alloc(capacity, sizeof *table);
+    int sum_count = 0;
+    for (int i = 0; i < holders->count; i++) {
+        const oh_holder part = holders->items[i];
+        size_t at = hash_of_place(&part) % capacity;
+        while (table[at].sum && compare_places(table[at].sum, &part)) at = (at + 1) % capacity;
+        oh_holder *sum = table[at].sum;
+        if (sum) {
+            sum->bytes += part.bytes;
+            sum->count += part.count;
+        } else {
+            sum = table[at].sum = &holders->items[sum_count++];
+            *sum = part;
         }
-        if (part->bytes > largest_part) {
-            largest_part = part->bytes;
-            sum->site.output = part->site.output;
+        if (part.bytes > table[at].largest_part) {
+            table[at].largest_part = part.bytes;
+            sum->site.output = part.site.output;
         }
-        sum->bytes += part->bytes;
-        sum->count += part->count;
     }
-    holders->count = (int)(sum - holders->items) + 1;
+    free(table);
+    holders->count = sum_count;
     qsort(holders->items, (size_t)holders->count, sizeof *holders->items, by_size);
 }
 
