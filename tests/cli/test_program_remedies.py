@@ -10,6 +10,8 @@ from torch_programs import program_answer, run_program, starts_torch, write_prog
 
 pytestmark = starts_torch
 CONTEXT = 100 * MIB
+# As --memory gives it. Another generation has other scratch sizes, and so other gaps in the cache.
+SAME_CARD = {"VGPU_CONTEXT": CONTEXT, "VGPU_CAPABILITY": 86}
 
 # The comments mark where lines are pasted.
 TRAINING = """
@@ -75,7 +77,7 @@ def paste(source, lines):
 
 
 def assert_lines_do_the_same(record, source, remedy):
-    pasted = record(paste(source, remedy["lines"]), VGPU_CONTEXT=CONTEXT, DETAIL=0)
+    pasted = record(paste(source, remedy["lines"]), **SAME_CARD, DETAIL=0)
     assert pasted.ending in ("FINISHED", "SETTLED") and not pasted.outcome.exception, pasted.output
     assert pasted.counters.peak_reserved_bytes + CONTEXT == pytest.approx(
         remedy["device_bytes"], rel=0.01
@@ -104,7 +106,7 @@ def test_each_remedy_alone(tmp_path, record):
         "fits",
         remedies[checkpoint]["device_bytes"],
     )
-    fewer = record(TRAINING, WITH=f"checkpoint={blocks - 1}", DETAIL=0)
+    fewer = record(TRAINING, WITH=f"checkpoint={blocks - 1}", **SAME_CARD, DETAIL=0)
     assert fewer.counters.peak_reserved_bytes + CONTEXT > 1440 * MIB
 
 

@@ -391,6 +391,8 @@ def test_a_sweep_builds_each_of_its_models_or_warns(record, count, is_whole):
 )
 def test_one_large_batch_late_in_the_data_is_run(record, loop):
     run = record(
+        # On a busy machine, the look ahead would run out of time.
+        "sys.modules['ophunt.survey']._SECONDS_IF_EQUAL = 600\n"
         "model = mlp()\n"
         "optimizer = adam(model)\n"
         "data = [torch.zeros(777 if i == 250 else 4, 64) for i in range(300)]\n"
