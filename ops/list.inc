@@ -8,5 +8,6 @@
 #include "ops/quant/list.inc"
 #include "ops/rnn/list.inc"
 #include "ops/signal/list.inc"
+#include "ops/sparse/list.inc"
 #include "ops/tensor/list.inc"
 #include "ops/window/list.inc"

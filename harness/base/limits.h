@@ -11,8 +11,9 @@
 #define OH_MAX_REPORT_BYTES (64 * OH_MIB) /* a run's JSON, for `diff` */
 
 enum {
-    OH_MAX_NESTING = 64,       /* messages in a net, or mappings in a config */
-    OH_MAX_OPERATORS = 250000, /* in one file, or in a net that we build */
+    OH_MAX_NESTING = 64,             /* messages in a net, or mappings in a config */
+    OH_MAX_OPERATORS = 250000,       /* in one file, or in a net that we build */
+    OH_MAX_STEP_OPERATORS = 1000000, /* in all steps of one RecurrentNetwork */
     OH_MAX_BLOBS = 1000000,
     OH_MAX_CONFIG_VALUES = 10000, /* after YAML aliases are expanded */
     OH_MAX_REPORT_VALUES = 1500000,

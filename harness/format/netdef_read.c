@@ -6,6 +6,7 @@
 #include "harness/format/netdef.h"
 #include "harness/format/prepass.h"
 #include "harness/format/text_proto.h"
+#include "harness/graph/recurrence.h"
 
 enum { ARGUMENT_S = 4, ARGUMENT_FLOATS = 5, ARGUMENT_INTS = 6 };
 enum { TENSOR_VARINTS = 1 << 4 | 1 << 10 };
@@ -130,6 +131,7 @@ static oh_status read_operator(reader *r, const Caffe2__OperatorDef *proto, int 
         OH_TRY(read_argument(r, proto->arg[i], node->gpu, arg));
         node->arg_count += !take_member(r, node, arg);
     }
+    oh_declare_recurrence(r->im.graph, node);
     return OH_OK;
 }
 

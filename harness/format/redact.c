@@ -4,6 +4,7 @@
 
 #include "harness/base/text.h"
 #include "harness/graph/args.h"
+#include "harness/graph/recurrence.h"
 #include "harness/graph/values.h"
 
 enum { MOST_KEPT = 64 /* elements */ };
@@ -50,12 +51,18 @@ static bool may_be_path(const char *text) {
     return strpbrk(text, "/\\") != NULL;
 }
 
+static bool names_blobs(const oh_node *node, const oh_arg *arg) {
+    if (!oh_is_recurrent(node) && !oh_is_recurrent_gradient(node)) return false;
+    return arg->type == OH_ARG_STRINGS || oh_equal(arg->name, "timestep") ||
+           oh_ends_with(arg->name, ".rename");
+}
+
 static bool is_private(const redactor *r, const oh_node *node, const oh_arg *arg, int blob) {
     oh_constant values;
     if (oh_equal(arg->name, "values") && oh_node_constant(node, "values", &values))
         return arg->type == OH_ARG_TENSOR || !keeps_values(r, &values, blob);
     if (oh_equal(arg->name, "pickled_builder")) return true;
-    if (oh_equal(arg->name, "equation")) return false;
+    if (oh_equal(arg->name, "equation") || names_blobs(node, arg)) return false;
     for (int i = 0; arg->type == OH_ARG_STRINGS && i < arg->count; i++)
         if (may_be_path(arg->strings[i])) return true;
     return arg->type == OH_ARG_STRING && may_be_path(arg->s);

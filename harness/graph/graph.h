@@ -20,6 +20,9 @@ enum {
 /* The type of the first node of a loop's body, whose outputs the loop sets. */
 #define OH_BODY_INPUTS "BodyInputs"
 
+/* The argument that makes the first axis of a Reshape so many rows for each item of the batch. */
+#define OH_ROWS_PER_ITEM "rows_per_batch_item"
+
 typedef struct oh_node oh_node;
 typedef OH_VECTOR(oh_node *) oh_nodes;
 typedef OH_VECTOR(int) oh_blob_ids;
@@ -41,6 +44,8 @@ typedef struct {
     int count;
     int *outputs; /* ONNX: what becomes the owner's outputs */
     int output_count;
+    int *provided; /* Caffe2's step nets: what the owner sets before each step */
+    int provided_count;
 } oh_subnet;
 
 typedef struct {
@@ -105,9 +110,11 @@ typedef struct {
                           is not known or is named */
     const char *dim_names[OH_MAX_RANK];
     int gpu;
-    bool is_weight;              /* set once, not in every iteration */
-    int64_t classes;             /* stand-in integers lie in 0..classes-1; 0: all are zero */
-    bool batched;                /* axis 0 follows --batch */
+    bool is_weight;  /* set once, not in every iteration */
+    int64_t classes; /* stand-in integers lie in 0..classes-1; 0: all are zero */
+    int64_t least;   /* is added to each of them */
+    bool batched;    /* `batch_axis` follows --batch */
+    int batch_axis;
     int image_axis, scaled_axes; /* so many axes from that one on follow --scale; 0: none do */
 } oh_feed;
 

@@ -57,6 +57,7 @@ static void walk_over(walk *w, oh_node *node, bool in_subnet) {
     for (int a = 0; a < node->arg_count; a++) {
         if (node->args[a].type != OH_ARG_NET) continue;
         const oh_subnet *net = node->args[a].net;
+        for (int i = 0; i < net->provided_count; i++) overwrite(w, node, net->provided[i], true);
         for (int i = 0; i < net->count; i++) walk_over(w, net->nodes[i], true);
         use_each(w, net->outputs, net->output_count, how, NULL);
     }
@@ -70,6 +71,9 @@ static void walk_over(walk *w, oh_node *node, bool in_subnet) {
 
 static oh_status count_outputs(oh_node *node, void *count) {
     *(size_t *)count += (size_t)node->output_count;
+    for (int a = 0; a < node->arg_count; a++)
+        if (node->args[a].type == OH_ARG_NET)
+            *(size_t *)count += (size_t)node->args[a].net->provided_count;
     return OH_OK;
 }
 

@@ -58,6 +58,14 @@ static oh_status refuse_open_dims(const oh_graph *graph, const oh_feed *feed, oh
     return OH_INVALID;
 }
 
+void oh_note_open_batch(oh_job *job) {
+    if (job->options.batch > 0) return;
+    if (job->purpose != OH_TO_RESIZE)
+        oh_source_warn(&job->source, OPEN_BATCH);
+    else
+        oh_notes_add(&job->source.assumptions, OPEN_BATCH);
+}
+
 oh_status oh_job_resolve_dims(oh_job *job, oh_error *err) {
     oh_graph *graph = job->graph;
     const char *over = job->options.over;
@@ -86,9 +94,6 @@ oh_status oh_job_resolve_dims(oh_job *job, oh_error *err) {
         for (int axis = 0; axis < graph->feeds.items[i].value.shape.rank; axis++)
             if (graph->feeds.items[i].value.shape.dim[axis] < 0)
                 return refuse_open_dims(graph, &graph->feeds.items[i], err);
-    if (assumes_batch && job->purpose != OH_TO_RESIZE)
-        oh_source_warn(&job->source, OPEN_BATCH);
-    else if (assumes_batch)
-        oh_notes_add(&job->source.assumptions, OPEN_BATCH);
+    if (assumes_batch) oh_note_open_batch(job);
     return OH_OK;
 }

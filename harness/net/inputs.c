@@ -2,6 +2,7 @@
 
 #include "harness/base/suggest.h"
 #include "harness/graph/edit.h"
+#include "harness/graph/recurrence.h"
 #include "harness/graph/values.h"
 #include "harness/net/resolver.h"
 
@@ -42,6 +43,7 @@ static void find_uses(oh_resolver *r) {
     for (int blob = 0; blob < graph->blobs.count; blob++) r->uses[blob] = use_of(&values, blob);
     oh_values_free(&values);
     oh_nodes_visit(graph->nodes.items, graph->nodes.count, note_first_reads, r);
+    oh_find_lists(r);
 }
 
 static int first_data_input(const oh_resolver *r) {
@@ -55,6 +57,9 @@ static int first_data_input(const oh_resolver *r) {
     for (int i = 0; i < r->read_order.count; i++) {
         const int blob = r->read_order.items[i];
         const oh_blob_use *use = &r->uses[blob];
+        if (r->has_steps && use->in_init && use->reader->op &&
+            oh_equal(use->reader->type, "Gather"))
+            return use->reader->inputs[1];
         if (use->needed && use->reader->inputs[0] == blob &&
             !(use->reader->op && (use->reader->op->flags & OH_OP_OPTIMIZER)))
             return blob;
@@ -75,7 +80,21 @@ static bool is_target(const oh_node *reader, int blob) {
                                           strstr(oh_node_acts_as(reader), "CrossEntropy")));
 }
 
-static oh_status give_shape(oh_resolver *r, int blob, oh_constant value) {
+oh_feed *oh_shape_given_to(const oh_resolver *r, int blob) {
+    const oh_blob_use *use = &r->uses[blob];
+    return use->feed ? &r->job->graph->feeds.items[use->feed - 1] : use->given;
+}
+
+static bool is_updated(const oh_blob_use *use) {
+    return use->writer && use->writer->op && (use->writer->op->flags & OH_OP_OPTIMIZER);
+}
+
+static bool is_looked_up_in(const oh_blob_use *use, int blob) {
+    return use->reader->op && use->reader->inputs[0] == blob &&
+           oh_equal(oh_node_acts_as(use->reader), "Gather");
+}
+
+oh_status oh_give_shape(oh_resolver *r, int blob, oh_constant value) {
     oh_job *job = r->job;
     oh_graph *graph = job->graph;
     oh_blob_use *use = &r->uses[blob];
@@ -97,14 +116,16 @@ static oh_status give_shape(oh_resolver *r, int blob, oh_constant value) {
         use->feed = graph->feeds.count;
     }
     oh_feed *feed = writer ? use->given : &graph->feeds.items[use->feed - 1];
-    const bool label = is_label(use->reader, blob);
+    const bool label = is_label(use->reader, blob) || use->holds_lengths;
     if (value.dtype == OH_UNSET) value.dtype = feed->value.dtype;
+    if (value.dtype == OH_UNSET && use->holds_indices) value.dtype = OH_I32;
     if (value.dtype == OH_UNSET && (label || !writer)) value.dtype = label ? OH_I32 : OH_F32;
     if (graph->opset != OH_CAFFE2_OPSET && feed->value.dtype &&
         feed->value.shape.rank != value.shape.rank)
         return oh_fail(r->err, OH_INVALID, "%s has rank %d", name, feed->value.shape.rank);
     if (!writer && graph->opset == OH_CAFFE2_OPSET && use->reader)
-        feed->is_weight |= oh_reads_as_weight(use->reader, blob);
+        feed->is_weight |= oh_reads_as_weight(use->reader, blob) ||
+                           (is_looked_up_in(use, blob) && is_updated(use));
     feed->blob = blob;
     feed->value = value;
     return OH_OK;
@@ -118,7 +139,7 @@ static oh_status give_named(oh_resolver *r, const char *name, oh_constant value)
     for (int blob = 0; blob < graph->blobs.count; blob++) {
         const char *candidate = graph->blobs.items[blob].name;
         if (!oh_equal(candidate, name) && !oh_equal(oh_name_without_gpu(candidate), name)) continue;
-        OH_TRY(give_shape(r, blob, value));
+        OH_TRY(oh_give_shape(r, blob, value));
         found = true;
     }
     for (int blob = 0; !found && blob < graph->blobs.count; blob++) {
@@ -183,7 +204,7 @@ static oh_status take_input_from_init(oh_resolver *r) {
             r->uses[blob].in_init = false;
         const bool layer = oh_has_word("Conv FC NHWC2NCHW", oh_node_acts_as(r->uses[blob].reader));
         if (value.shape.rank >= 2 && layer && !oh_starts_with(fill->type, "GivenTensor"))
-            return give_shape(r, blob, value);
+            return oh_give_shape(r, blob, value);
     }
     return OH_OK;
 }
@@ -194,6 +215,10 @@ static bool has_twin_input(const oh_resolver *r, int blob) {
     return first != OH_NO_BLOB && r->uses[first].feed &&
            oh_equal(oh_name_without_gpu(oh_graph_name(graph, blob)),
                     oh_name_without_gpu(oh_graph_name(graph, first)));
+}
+
+static bool is_state_of_batch(const oh_blob_use *use, const oh_shape *shape) {
+    return oh_is_recurrent(use->reader) && shape->rank == 3 && !is_updated(use);
 }
 
 /* A benchmark's init net fills the labels, and each GPU's input, once and for all. To follow
@@ -212,11 +237,14 @@ static oh_status take_batch_from_init(oh_resolver *r) {
         if (!filled_shape(fill, &value.shape) || !value.shape.rank || !fed.rank) continue;
         const int blob = fill->outputs[0];
         const oh_blob_use *use = &r->uses[blob];
-        if (!use->needed || (!has_twin_input(r, blob) && !is_target(use->reader, blob))) continue;
+        if (!use->needed) continue;
+        const bool of_steps =
+            r->has_steps && (use->holds_lengths || is_state_of_batch(use, &value.shape));
+        if (!of_steps && !has_twin_input(r, blob) && !is_target(use->reader, blob)) continue;
         if (oh_node_arg(fill, "dtype"))
             value.dtype = oh_dtype_from_caffe2(oh_node_int(fill, "dtype", 1));
-        value.shape.dim[0] = fed.dim[0];
-        if (!use->feed) status = give_shape(r, blob, value);
+        if (!r->has_steps) value.shape.dim[0] = fed.dim[0];
+        if (!use->feed) status = oh_give_shape(r, blob, value);
         if (!oh_blob_first_read(&init, blob)) oh_edit_remove(&edit, at);
     }
     oh_values_free(&init);
@@ -244,7 +272,7 @@ static oh_status derive_image_info(oh_resolver *r) {
             value.bytes = oh_arena_copy(&graph->arena, sides, sizeof sides);
             value.length = sizeof sides;
         }
-        OH_TRY(give_shape(r, info, value));
+        OH_TRY(oh_give_shape(r, info, value));
     }
     return OH_OK;
 }
@@ -253,6 +281,8 @@ static oh_status resolve(oh_resolver *r) {
     oh_job *job = r->job;
     oh_graph *graph = job->graph;
     find_uses(r);
+    for (int at = 0; at < graph->nodes.count; at++)
+        r->has_steps |= oh_is_recurrent(graph->nodes.items[at]);
     for (int at = 0; at < graph->init.count; at++)
         for (int i = 0; i < graph->init.items[at]->output_count; i++)
             if (graph->init.items[at]->outputs[i] != OH_NO_BLOB)
@@ -263,12 +293,15 @@ static oh_status resolve(oh_resolver *r) {
             return oh_wrap(r->err, OH_INVALID, "--input %s", job->options.inputs.items[i]);
     if (job->options.data) OH_TRY(apply_data(r, job->options.data));
     if (!job->rules->main_input) OH_TRY(take_input_from_init(r));
+    OH_TRY(oh_assume_sequences(r));
     const bool resizes =
         job->purpose == OH_TO_RESIZE || job->options.batch > 0 || job->options.inputs.count;
     if (!job->rules->main_input && resizes) OH_TRY(take_batch_from_init(r));
     OH_TRY(derive_image_info(r));
     OH_TRY(oh_refuse_unknown(r));
     OH_TRY(oh_job_resolve_dims(job, r->err));
+    oh_settle_lists(r);
+    OH_TRY(oh_deduce_from_sequences(r));
     OH_TRY(oh_refuse_missing(r));
     oh_mark_resizable(r, first_data_input(r));
     for (int i = 0; i < job->given_shapes.count; i++) {

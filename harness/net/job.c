@@ -30,15 +30,31 @@ oh_status oh_job_refresh(oh_job *job, oh_error *err) {
     return OH_OK;
 }
 
-static oh_status probe(const oh_job *job, double scale, bool details, oh_trace *trace,
-                       oh_error *err) {
+static oh_settings probe_settings(const oh_job *job, double scale, bool details) {
     oh_settings settings = job->source.settings;
     settings.scale_low = settings.scale_high = scale;
     settings.iterations = 1;
     settings.batch = 0;
     settings.pool = OH_POOL_NONE;
     settings.details = details;
+    return settings;
+}
+
+static oh_status probe(const oh_job *job, double scale, bool details, oh_trace *trace,
+                       oh_error *err) {
+    const oh_settings settings = probe_settings(job, scale, details);
     return oh_run(&job->workload, &settings, trace, err);
+}
+
+bool oh_job_watch(const oh_job *job, void (*watch)(const oh_call *, void *), void *context) {
+    oh_settings settings = probe_settings(job, 1, false);
+    settings.watch = watch;
+    settings.watch_context = context;
+    oh_trace trace;
+    oh_error ignored;
+    const bool plans = oh_run(&job->workload, &settings, &trace, &ignored) == OH_OK;
+    oh_trace_free(&trace);
+    return plans;
 }
 
 oh_status oh_job_shapes(oh_job *job, oh_trace *trace, oh_error *err) {

@@ -75,6 +75,9 @@ oh_status oh_job_shapes(oh_job *job, oh_trace *trace, oh_error *err);
 /* Whether the operators accept the input at that scale. */
 bool oh_job_plans_at(const oh_job *job, double scale);
 
+/* Shows `watch` each plan of one predicted iteration. False if an operator refuses its input. */
+bool oh_job_watch(const oh_job *job, void (*watch)(const oh_call *, void *), void *context);
+
 /* predict.c: as in oh_source_type. */
 oh_status oh_job_run(oh_job *job, const oh_target *target, const oh_settings *settings,
                      oh_trace *trace, oh_error *err);
@@ -83,6 +86,12 @@ oh_status oh_job_run(oh_job *job, const oh_target *target, const oh_settings *se
 oh_status oh_job_resolve_inputs(oh_job *job, oh_error *err);
 /* dims.c: gives named dimensions their sizes. */
 oh_status oh_job_resolve_dims(oh_job *job, oh_error *err);
+/* Says that the batch is 1, unless the user has set it. */
+void oh_note_open_batch(oh_job *job);
+/* axes.c: the height of the pictures that a data reader cuts out; 0 or less for any other node. */
+int64_t oh_reader_side(const oh_node *node);
+/* spelled_batch.c: makes a NetDef's Reshape operators follow --batch. */
+void oh_job_free_spelled_batch(oh_job *job);
 /* training.c: --train, --gpus and --memonger. */
 oh_status oh_job_add_training(oh_job *job, oh_error *err);
 

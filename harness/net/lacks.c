@@ -50,10 +50,6 @@ static void join(const oh_notes *notes, const char *separator, int most, oh_text
         oh_text_printf(text, "%s%s", i ? separator : "", i < most ? notes->lines.items[i] : "...");
 }
 
-static bool is_open(const oh_blob_use *use) {
-    return use->needed && !use->in_init && !use->feed;
-}
-
 static void describe(const unknowns *found, oh_text *message) {
     if (found->types.lines.count) {
         oh_text_puts(message, "unknown operators: ");
@@ -100,7 +96,7 @@ oh_status oh_refuse_missing(oh_resolver *r) {
     for (int i = 0; i < r->read_order.count; i++) {
         const int blob = r->read_order.items[i];
         const oh_blob_use *use = &r->uses[blob];
-        if (!is_open(use) && !(use->feed && !graph->feeds.items[use->feed - 1].value.dtype))
+        if (!oh_is_open(use) && !(use->feed && !graph->feeds.items[use->feed - 1].value.dtype))
             continue;
         if (!weight && use->reader->inputs[0] != blob &&
             oh_has_word("Conv FC", oh_node_acts_as(use->reader)))

@@ -8,7 +8,8 @@ enum {
     MOST_ACCUMULATED = 16, /* in a prediction: further iterations of a cycle repeat these */
 };
 
-/* Of the first image, among the inputs or the outputs that --input gives; 0 if there is none. */
+/* Of the first image, among the inputs, the outputs that --input gives, or those of a reader; 0 if
+ * there is none. */
 static int64_t first_side(const oh_job *job) {
     const int feeds = job->graph->feeds.count;
     for (int i = 0; i < feeds + job->given_shapes.count; i++) {
@@ -16,6 +17,9 @@ static int64_t first_side(const oh_job *job) {
             i < feeds ? &job->graph->feeds.items[i] : job->given_shapes.items[i - feeds];
         if (feed->scaled_axes) return feed->value.shape.dim[feed->image_axis];
     }
+    for (int at = 0; at < job->graph->nodes.count; at++)
+        if (oh_reader_side(job->graph->nodes.items[at]) > 0)
+            return oh_reader_side(job->graph->nodes.items[at]);
     return 0;
 }
 
@@ -123,6 +127,9 @@ static oh_status prepare(oh_job *job, oh_error *err) {
     if (!job->workload.batch) job->workload.batch = 1;
     OH_TRY(oh_job_refresh(job, err));
     if (rules->restore) OH_TRY(rules->restore(job, err));
+    const bool other_batch = options->batch > 0 && options->batch != job->workload.batch;
+    if ((resizable || other_batch) && graph->opset == OH_CAFFE2_OPSET && !rules->main_input)
+        oh_job_free_spelled_batch(job);
     if ((resizable || scaled) && job->source.has_images && !rules->main_input) find_stride(job);
     OH_TRY(check_resizing(job, err));
     OH_TRY(oh_job_add_training(job, err));

@@ -211,6 +211,11 @@ static int64_t with_margin(const reducer *r, int64_t ballast) {
     return try_ballast(r, eased).matches ? eased : ballast;
 }
 
+/* An operator without a plan runs subnets, whose blobs are the whole net's. */
+static bool can_run_alone(const oh_failed_call *call) {
+    return call && (!call->node->op || call->node->op->plan);
+}
+
 void oh_write_repro(const oh_job *job, const oh_answer *answer, const oh_words *limit,
                     oh_text *out) {
     const oh_failure *failure = &answer->run.failure;
@@ -218,7 +223,7 @@ void oh_write_repro(const oh_job *job, const oh_answer *answer, const oh_words *
                  .answer = answer,
                  .failure = failure,
                  .call = failure->cause,
-                 .as_fill = !failure->cause};
+                 .as_fill = !can_run_alone(failure->cause)};
     int64_t ballast = 0;
     bool found = find_ballast(&r, &ballast);
     if (!found && !r.as_fill) {

@@ -39,6 +39,13 @@ void oh_run_zero(oh_call *c, void *address, int64_t bytes) {
         c->status = c->device->zero(c->device, address, bytes, c->err);
 }
 
+void oh_run_accumulate(oh_call *c, const oh_tensor *total, const oh_tensor *part) {
+    const int64_t count = oh_tensor_count(part) ? oh_tensor_count(total) : 0;
+    OH_LAUNCH(c, accumulate_elements, count, .part = part->data, .total = total->data,
+              .part_count = oh_tensor_count(part), .total_count = count, .part_type = part->dtype,
+              .total_type = total->dtype);
+}
+
 void oh_run_pack(oh_call *c, void *to, const void *from, oh_dtype dtype, const oh_shape *shape,
                  const int64_t *stride) {
     pack_strided_args args = {

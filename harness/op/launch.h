@@ -15,6 +15,8 @@ void oh_run_gemm(oh_call *c, oh_gemm gemm);
 /* Skipped if `to` is `from`. */
 void oh_run_copy(oh_call *c, void *to, const void *from, int64_t bytes, oh_direction direction);
 void oh_run_zero(oh_call *c, void *address, int64_t bytes);
+/* Adds `part` to `total`. A shorter part is repeated; of a longer one, each piece is added. */
+void oh_run_accumulate(oh_call *c, const oh_tensor *total, const oh_tensor *part);
 /* Gathers `from`, laid out by `stride` (in elements), into the contiguous `to`. */
 void oh_run_pack(oh_call *c, void *to, const void *from, oh_dtype dtype, const oh_shape *shape,
                  const int64_t *stride);

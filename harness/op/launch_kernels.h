@@ -22,3 +22,12 @@ OH_KERNEL(scale_rows, 1, float *matrix; int64_t columns, row_length; float facto
 OH_KERNEL(convert_floats, 2, const void *from; void *to; oh_dtype from_type, to_type;) {
     oh_store(a.to, a.to_type, i, oh_load(a.from, a.from_type, i));
 }
+
+/* One item for each element of `total`. */
+OH_KERNEL(accumulate_elements, 2, const void *part; void *total; int64_t part_count, total_count;
+          oh_dtype part_type, total_type;) {
+    double sum = oh_load(a.total, a.total_type, i);
+    for (int64_t at = i % a.part_count; at < a.part_count; at += a.total_count)
+        sum += oh_load(a.part, a.part_type, at);
+    oh_store(a.total, a.total_type, i, sum);
+}

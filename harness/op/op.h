@@ -149,6 +149,8 @@ typedef struct oh_op {
     unsigned flags;         /* oh_op_flags */
     uint32_t state_inputs;  /* bit i: input i is optimizer state */
     uint32_t buffer_inputs; /* bit i: input i never trains (running statistics) */
+    uint32_t length_inputs; /* bit i: input i holds the lengths of sequences or lists */
+    uint32_t index_inputs;  /* bit i: input i holds an integer for each item of the batch's lists */
     int loss_output;
     int variant; /* tells apart operators that share a plan and a run */
 

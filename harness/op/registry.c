@@ -4,13 +4,14 @@
 #include <stdlib.h>
 
 #include "harness/base/suggest.h"
+#include "harness/graph/recurrence.h"
 
 /* Caffe2's helpers copy these onto any operator. Where one matters, the operator reads it. */
 static const char harmless_args[] =
     "order use_cudnn cudnn_exhaustive_search exhaustive_search ws_nbytes_limit is_test engine "
     "cudnn_state deterministic enable_tensor_core float16_compute net_pos algo shared_buffer "
     "convolution_transform_strategy force_algo force_algo_fwd force_algo_wgrad force_algo_dgrad "
-    "no_gradient_to_input use_gpu_transform consumed_inputs " OH_FOLDED_NORM;
+    "no_gradient_to_input use_gpu_transform consumed_inputs " OH_ROWS_PER_ITEM " " OH_FOLDED_NORM;
 
 enum { CAFFE2_NAMES, ONNX_NAMES };
 
@@ -59,6 +60,7 @@ bool oh_op_allows_in_place(const oh_op *op, int input, int output) {
 }
 
 bool oh_op_takes_arg(const oh_op *op, const char *name) {
+    if (oh_ends_with(name, ".rename") && oh_has_word(op->args, OH_RENAMES)) return true;
     return (op->flags & OH_OP_ANY_ARGS) || oh_has_word(op->args, name) ||
            oh_has_word(harmless_args, name);
 }

@@ -1,3 +1,4 @@
+#include "harness/graph/recurrence.h"
 #include "harness/rewrite/rewrite.h"
 
 static bool has_flag(const oh_node *node, unsigned flag) {
@@ -78,11 +79,30 @@ static void mark_blobs(oh_graph *graph, const oh_node *node) {
     }
 }
 
+static void mark_if_gradient(oh_graph *graph, const int *blobs, int count) {
+    for (int i = 0; i < count; i++)
+        if (kind_of(graph, blobs[i]) == OH_KIND_ACTIVATION &&
+            names_gradient(oh_graph_name(graph, blobs[i])))
+            graph->blobs.items[blobs[i]].kind = OH_KIND_GRADIENT;
+}
+
+/* States and their gradients are no operator's outputs, so nothing in Caffe2 frees them. */
+static void mark_step(oh_graph *graph, const oh_subnet *net) {
+    if (!net) return;
+    for (int i = 0; i < net->provided_count; i++)
+        graph->blobs.items[net->provided[i]].persistent = true;
+    mark_if_gradient(graph, net->provided, net->provided_count);
+    for (int at = 0; at < net->count; at++)
+        mark_if_gradient(graph, net->nodes[at]->outputs, net->nodes[at]->output_count);
+}
+
 void oh_assign_roles(oh_graph *graph) {
     mark_lasting(graph);
     for (int at = 0; at < graph->nodes.count; at++) {
         mark_phase(graph, graph->nodes.items[at]);
         mark_blobs(graph, graph->nodes.items[at]);
+        mark_step(graph, oh_step_net(graph->nodes.items[at], OH_FORWARD_STEP));
+        mark_step(graph, oh_step_net(graph->nodes.items[at], OH_BACKWARD_STEP));
     }
 }
 

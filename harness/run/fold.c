@@ -48,7 +48,8 @@ static bool can_compute(const oh_call *c) {
     bool any = false;
     for (int i = 0; i < c->out_count; i++) {
         if (!is_computed(c, i)) continue;
-        if (!oh_is_small(&c->out[i])) return false;
+        /* Real values might not fit a size from --input. */
+        if (!oh_is_small(&c->out[i]) || c->given[i]) return false;
         if ((op->flags & OH_OP_FLOAT32) && oh_dtype_is_float(c->out[i].dtype) &&
             c->out[i].dtype != OH_F32)
             return false;

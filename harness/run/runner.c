@@ -72,6 +72,7 @@ oh_runner *oh_runner_new(const oh_workload *workload, const oh_settings *setting
 
 void oh_runner_free(oh_runner *r) {
     if (!r) return;
+    oh_free_step_memories(r);
     for (int blob = 0; blob < r->graph->blobs.count; blob++) oh_slot_clear(&r->slots[blob]);
     for (int id = 0; id < r->graph->node_count; id++) {
         if (r->node_memory[id]) free(r->node_memory[id]->queued.items);

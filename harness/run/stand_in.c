@@ -20,7 +20,8 @@ static void make_stand_in(void *host, const oh_constant *like, const oh_feed *fe
         else if (oh_dtype_is_float(like->dtype))
             oh_store(host, like->dtype, i, low + (high - low) * oh_random_uniform(seed, i));
         else
-            oh_store_int(host, like->dtype, i, oh_random_below(seed, i, feed ? feed->classes : 0));
+            oh_store_int(host, like->dtype, i,
+                         feed ? feed->least + oh_random_below(seed, i, feed->classes) : 0);
     }
 }
 

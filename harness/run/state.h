@@ -73,6 +73,8 @@ struct oh_runner {
     int gpu_count;
     oh_slot *slots;
     oh_node_memory **node_memory; /* by node id; made when first needed */
+    struct oh_step_memory *step_memories;
+    bool in_recurrence;
     oh_liveness liveness;
 
     int iteration; /* -1 during the init net */
@@ -128,6 +130,10 @@ oh_status oh_step_branch(oh_runner *r, const oh_node *node);
 
 /* loop.c */
 oh_status oh_step_loop(oh_runner *r, const oh_node *node);
+
+/* recurrent.c and step_memory.c */
+oh_status oh_step_recurrent(oh_runner *r, const oh_node *node);
+void oh_free_step_memories(oh_runner *r);
 
 /* fold.c: sets `known` in the outputs that follow from known inputs. */
 oh_status oh_fold(oh_call *c);

@@ -1,5 +1,6 @@
 #include <stdlib.h>
 
+#include "harness/graph/recurrence.h"
 #include "harness/op/plan.h"
 #include "harness/op/random.h"
 #include "harness/run/state.h"
@@ -162,6 +163,8 @@ static oh_status bind_and_execute(oh_runner *r, oh_call *planned, oh_call *actua
 }
 
 oh_status oh_step(oh_runner *r, const oh_node *node) {
+    if (node->op && !node->op->plan && (oh_is_recurrent(node) || oh_is_recurrent_gradient(node)))
+        return oh_step_recurrent(r, node);
     if (node->op && !node->op->plan)
         return oh_equal(node->type, "If") ? oh_step_branch(r, node) : oh_step_loop(r, node);
     OH_TRY(plan(r, node, &r->planned, false));

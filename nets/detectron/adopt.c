@@ -154,6 +154,10 @@ static void apply_facts(config_changes *changes, const oh_net_facts *facts) {
     if (facts->fpn) correct_flag(changes, "FPN.FPN_ON", true);
     if (facts->box_classes)
         oh_config_set_int(changes->config, "OPHUNT.BOX_CLASSES", facts->box_classes);
+    if (facts->body_heatmap_size)
+        oh_config_set_int(changes->config, "OPHUNT.BODY_HEATMAP_SIZE", facts->body_heatmap_size);
+    if (facts->body_patches)
+        oh_config_set_int(changes->config, "OPHUNT.BODY_PATCHES", facts->body_patches);
     if (facts->anchors) oh_config_set_int(changes->config, "OPHUNT.ANCHORS", facts->anchors);
     if (facts->anchors && !changes->config->from_file)
         record(&changes->shown, "anchors for each cell", oh_grouped_text(facts->anchors).text);

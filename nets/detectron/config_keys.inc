@@ -7,6 +7,8 @@
 {"OPHUNT.BACKBONES", COUNT, "1"},
 {"OPHUNT.INFERENCE", FLAG, "False"},
 {"OPHUNT.ANCHORS", INTEGER, "0"},     /* for each cell, as the net shows; 0: from the other keys */
+{"OPHUNT.BODY_HEATMAP_SIZE", COUNT, "56"}, /* DensePose's, as the net shows */
+{"OPHUNT.BODY_PATCHES", COUNT, "25"},      /* with the background, likewise */
 {"OPHUNT.BOX_CLASSES", INTEGER, "0"}, /* boxes that each RoI predicts, likewise */
 {"DATA_LOADER.BLOBS_QUEUE_CAPACITY", COUNT, "8"},
 {"MODEL.TYPE", STRING, ""},

@@ -195,6 +195,20 @@ static void read_position_sensitive_head(const oh_graph *graph, oh_net_facts *fa
     }
 }
 
+/* DensePose reshapes its targets to RoIs x side x side, and to RoIs x patches x points. */
+static void read_body_targets(const oh_graph *graph, oh_net_facts *facts) {
+    for (int at = 0; at < graph->nodes.count; at++) {
+        const oh_node *node = graph->nodes.items[at];
+        const int64_t *dims;
+        if (!oh_equal(node->type, "Reshape") || !node->input_count ||
+            oh_node_ints(node, "shape", &dims) != 3)
+            continue;
+        const oh_blob_role role = oh_blob_meaning_of(oh_graph_name(graph, node->inputs[0])).role;
+        if (role == OH_ROLE_BODY_PARTS) facts->body_heatmap_size = plausible(dims[1]);
+        if (role == OH_ROLE_BODY_UV) facts->body_patches = plausible(dims[1]);
+    }
+}
+
 oh_net_facts oh_net_facts_of(const oh_graph *graph) {
     oh_net_facts facts = {0};
     uint32_t roles_read = 0;
@@ -202,6 +216,7 @@ oh_net_facts oh_net_facts_of(const oh_graph *graph) {
     for (int at = 0; at < graph->nodes.count; at++) read_consumer(&net, at, &roles_read, &facts);
     oh_values_free(&net.values);
     read_position_sensitive_head(graph, &facts);
+    read_body_targets(graph, &facts);
     for (int i = 0; i < graph->blobs.count; i++) {
         const char *name = oh_name_without_gpu(graph->blobs.items[i].name);
         facts.deepest_level = (int)oh_max(facts.deepest_level, oh_blob_fpn_level(name));

@@ -12,6 +12,7 @@ typedef struct {
     int64_t rpn_samples; /* RPN_BATCH_SIZE_PER_IM x IMS_PER_BATCH */
     int deepest_level;   /* of the FPN */
     bool fpn, retinanet;
+    int64_t body_heatmap_size, body_patches; /* DensePose's */
 } oh_net_facts;
 
 oh_net_facts oh_net_facts_of(const oh_graph *graph);

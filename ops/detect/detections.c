@@ -1,6 +1,7 @@
 /* From a head's outputs to detections, in Caffe2's own operators. */
 #include "harness/op/element.h"
 #include "ops/detect/boxes.h"
+#include "ops/detect/rows.h"
 
 static oh_status transform_plan(oh_call *c) {
     const oh_shape *rois = &c->in[0].shape, *deltas = &c->in[1].shape;
@@ -94,15 +95,18 @@ static oh_status limit_plan(oh_call *c) {
     if (!oh_has_word("linear gaussian", oh_node_string(c->node, "soft_nms_method", "linear")))
         return oh_plan_fail(c, "soft_nms_method must be linear or gaussian");
     const int64_t all = rows * oh_max(class_count(c) - 1, 0),
-                  count = limit > 0 ? oh_min(all, oh_size_mul(limit, image_count(c))) : all;
+                  most = limit > 0 ? oh_min(all, oh_size_mul(limit, image_count(c))) : all;
+    int64_t count = most;
+    OH_TRY(oh_rows_given(c, OUT_SPLITS, &count));
     oh_plan_output(c, OUT_SCORES, OH_F32, OH_SHAPE(count));
     oh_plan_output(c, OUT_BOXES, OH_F32, OH_SHAPE(count, 4));
     oh_plan_output(c, OUT_CLASSES, OH_F32, OH_SHAPE(count));
     oh_plan_output(c, OUT_SPLITS, OH_F32, OH_SHAPE(image_count(c)));
     oh_plan_output(c, OUT_KEEPS, OH_I32, OH_SHAPE(count));
     oh_plan_output(c, OUT_KEEP_COUNTS, OH_I32, OH_SHAPE(image_count(c), class_count(c)));
-    oh_notes_add(c->env->assumptions,
-                 "Every image has as many detections as detections_per_im allows.");
+    if (count == most)
+        oh_notes_add(c->env->assumptions,
+                     "Every image has as many detections as detections_per_im allows.");
     return OH_OK;
 }
 
@@ -207,7 +211,7 @@ const oh_op oh_op_box_with_nms_limit = {
     "score_thresh nms detections_per_im soft_nms_enabled soft_nms_method soft_nms_sigma "
     "soft_nms_min_score_thres "
     "cls_agnostic_bbox_reg input_boxes_include_bg_cls output_classes_include_bg_cls",
-    .flags = OH_OP_HOST_CODE,
+    .flags = OH_OP_HOST_CODE | OH_OP_SIZED_BY_DATA,
     .plan = limit_plan,
     .run = limit_run,
     .gradient = OH_NO_GRADIENT,

@@ -1,5 +1,6 @@
 /* Region proposals in Caffe2's own operators, as deployed nets have them. */
 #include "ops/detect/boxes.h"
+#include "ops/detect/rows.h"
 
 enum { SCORES, DELTAS, IMAGE_INFO, ANCHORS, ROI_WIDTH = 5 };
 
@@ -18,15 +19,18 @@ static oh_status generate_plan(oh_call *c) {
     OH_TRY(oh_expect_shape(c, ANCHORS, "the anchors", OH_SHAPE(scores[1], 4)));
     const int64_t sorted =
         limited(c, oh_shape_span(&c->in[SCORES].shape, 1, 4), "pre_nms_topN", 6000);
-    const int64_t count = scores[0] * limited(c, sorted, "post_nms_topN", 300);
+    const int64_t most = scores[0] * limited(c, sorted, "post_nms_topN", 300);
+    int64_t count = most;
+    OH_TRY(oh_rows_given(c, 2, &count));
     oh_plan_output(c, 0, OH_F32, OH_SHAPE(count, ROI_WIDTH));
     oh_plan_output(c, 1, OH_F32, OH_SHAPE(count));
     /* The CUDA version sorts three arrays, decodes the best boxes, and has a bit for each pair. */
     oh_plan_scratch(c, OH_SCRATCH_PRIVATE,
                     oh_size_add(3 * oh_tensor_bytes(&c->in[SCORES]) + scores[0] * sorted * 20,
                                 oh_size_mul(sorted, sorted / 8)));
-    oh_notes_add(c->env->assumptions,
-                 "GenerateProposals keeps as many proposals as post_nms_topN allows.");
+    if (count == most)
+        oh_notes_add(c->env->assumptions,
+                     "GenerateProposals keeps as many proposals as post_nms_topN allows.");
     return OH_OK;
 }
 
@@ -92,7 +96,7 @@ const oh_op oh_op_generate_proposals = {
     OH_OUTPUTS(2, 2),
     /* Detectron's converter misspells the threshold as nms_thres, which Caffe2 then ignores. */
     .args = OH_BOX_ARGS "spatial_scale pre_nms_topN post_nms_topN nms_thresh nms_thres min_size",
-    .flags = OH_OP_HOST_CODE,
+    .flags = OH_OP_HOST_CODE | OH_OP_SIZED_BY_DATA,
     .plan = generate_plan,
     .run = generate_run,
     .gradient = OH_NO_GRADIENT,

@@ -19,6 +19,16 @@ void oh_rows_plan(oh_call *c, int input, int64_t rows) {
     oh_plan_output(c, 0, c->in[input].dtype, shape);
 }
 
+oh_status oh_rows_given(oh_call *c, int outputs, int64_t *rows) {
+    for (int i = 0; i < c->out_count; i++) {
+        if (!c->given[i]) continue;
+        if (i >= outputs)
+            return oh_plan_fail(c, "--input can give only its first %d outputs", outputs);
+        *rows = oh_plan_bounded(c, i, 0, *rows);
+    }
+    return OH_OK;
+}
+
 void oh_rows_take(oh_call *c, const int32_t *rows) {
     OH_LAUNCH(c, detect_take_rows, oh_tensor_count(&c->out[0]), .x = c->in[0].data, .rows = rows,
               .y = c->out[0].data, .x_rows = c->in[0].shape.dim[0],

@@ -174,7 +174,7 @@ static oh_status derive_arithmetic(oh_grad *g) {
     return OH_OK;
 }
 
-#define LEGACY_ARGS "broadcast axis axis_str allow_broadcast_fastpath"
+#define LEGACY_ARGS "broadcast axis axis_str allow_broadcast_fastpath use_grad_hack"
 #define BINARY_OP(id, type, function, dialect, sentence, ...)                                      \
     const oh_op oh_op_##id = {.name = type,                                                        \
                               .doc = sentence,                                                     \

@@ -56,7 +56,7 @@ static void fc_gradient_run(oh_call *c) {
                               .dialects = OH_IN_CAFFE2,                                            \
                               OH_INPUTS(3, 3),                                                     \
                               OH_OUTPUTS(1, 1),                                                    \
-                              .args = "axis axis_w",                                               \
+                              .args = "axis axis_w freeze_bias",                                   \
                               .flags = OH_OP_FLOAT32 | OH_OP_USES_BLAS,                            \
                               .variant = transposed,                                               \
                               .plan = fc_plan,                                                     \
@@ -68,7 +68,7 @@ static void fc_gradient_run(oh_call *c) {
                                          .dialects = OH_IN_CAFFE2,                                 \
                                          OH_INPUTS(3, 3),                                          \
                                          OH_OUTPUTS(2, 3),                                         \
-                                         .args = "axis axis_w",                                    \
+                                         .args = "axis axis_w freeze_bias",                        \
                                          .flags = OH_OP_FLOAT32 | OH_OP_USES_BLAS,                 \
                                          .variant = transposed,                                    \
                                          .plan = fc_gradient_plan,                                 \

@@ -218,6 +218,11 @@ static const oh_case sum_elements_cases[] = {
 REDUCE_OP(sum_elements, "SumElements", REDUCE_SUM + EVERY, CAFFE2, "average", "S0 G0",
           "The sum or mean of all elements.", OH_NO_CASES);
 
+static const oh_case sum_sqr_elements_cases[] = {
+    {"sum", .in = {"2x2 = 3 4 1 2"}, .out = {"scalar = 30"}}};
+FORWARD_OP(sum_sqr_elements, "SumSqrElements", REDUCE_SUM_SQUARE + EVERY, CAFFE2, NULL, NULL,
+           "The sum of all elements' squares.");
+
 static const oh_case arg_max_cases[] = {
     {"first of a tie", .in = {"1x3 = 5 1 5"}, .out = {"1x1:int64 = 0"}},
     {"last of a tie", "select_last_index=1", .in = {"3 = 5 1 5"}, .out = {"1:int64 = 2"},

@@ -106,3 +106,99 @@ const oh_op oh_op_affine_channel_gradient = {
     .run = affine_channel_gradient_run,
     OH_CASES(affine_channel_gradient_cases),
 };
+
+/* Of the Non-local Networks' fork of Caffe2. */
+static const oh_case affine_nd_cases[] = {
+    {"a clip", .in = {"1x2x2x1x1 = 1 2 3 4", "2 = 2 -1", "2 = 0.5 1"},
+     .out = {"1x2x2x1x1 = 2.5 4.5 -2 -3"}},
+};
+
+const oh_op oh_op_affine_nd = {
+    .name = "AffineNd",
+    .doc = "AffineChannel for clips and other tensors of any rank.",
+    .dialects = OH_IN_CAFFE2,
+    OH_INPUTS(3, 3),
+    OH_OUTPUTS(1, 1),
+    .in_place = "0:0",
+    .flags = OH_OP_FLOAT32,
+    .plan = affine_channel_plan,
+    .run = affine_channel_run,
+    .gradient = "AffineNdGradient(I1 G0) -> D0",
+    OH_CASES(affine_nd_cases),
+};
+
+const oh_op oh_op_affine_nd_gradient = {
+    .name = "AffineNdGradient",
+    .doc = "dX from the scale and dY.",
+    .dialects = OH_IN_CAFFE2,
+    OH_INPUTS(2, 2),
+    OH_OUTPUTS(1, 1),
+    .in_place = "1:0",
+    .flags = OH_OP_FLOAT32,
+    .plan = affine_channel_gradient_plan,
+    .run = affine_channel_gradient_run,
+};
+
+/* One channel for each column from `axis` on. */
+static oh_status plan_columns(oh_call *c, int scale) {
+    const oh_shape *shape = &c->in[0].shape;
+    int axis;
+    OH_TRY(oh_expect_float(c, 0, "the input"));
+    OH_TRY(oh_plan_axis(c, oh_node_int(c->node, "axis", 1), shape->rank, &axis));
+    const int64_t columns = oh_shape_span(shape, axis, shape->rank);
+    *(norm_layout *)oh_plan_state(c, sizeof(norm_layout)) =
+        (norm_layout){.images = 1,
+                      .channels = columns,
+                      .positions = oh_shape_span(shape, 0, axis),
+                      .groups = columns,
+                      .group_size = 1,
+                      .nhwc = true,
+                      .across_batch = true};
+    OH_TRY(oh_norm_expect_floats(c, scale, "the scale", columns));
+    return oh_plan_like_input(c);
+}
+
+static oh_status elementwise_linear_plan(oh_call *c) {
+    OH_TRY(plan_columns(c, 1));
+    return oh_norm_expect_floats(c, 2, "the bias", oh_tensor_count(&c->in[1]));
+}
+
+static oh_status elementwise_linear_gradient_plan(oh_call *c) {
+    OH_TRY(plan_columns(c, 2));
+    oh_plan_like(c, 1, 2);
+    oh_plan_like(c, 2, 2);
+    return oh_norm_expect_like(c, 1, "X", 0);
+}
+
+static const oh_case elementwise_linear_cases[] = {
+    {"scales each column", .in = {"2x2 = 1 2 3 4", "2 = 2 -1", "2 = 0.5 1"},
+     .out = {"2x2 = 2.5 -1 6.5 -3"}},
+    {"a sequence", "axis=2", .vary = "t=1..3 n=1..3 d=1..5", .in = {"$tx$nx$d", "$d", "$d"},
+     .out = {"$tx$nx$d"}},
+};
+
+const oh_op oh_op_elementwise_linear = {
+    .name = "ElementwiseLinear",
+    .doc = "X * scale + bias for each column.",
+    .dialects = OH_IN_CAFFE2,
+    OH_INPUTS(3, 3),
+    OH_OUTPUTS(1, 1),
+    .args = "axis",
+    .flags = OH_OP_FLOAT32,
+    .plan = elementwise_linear_plan,
+    .run = affine_channel_run,
+    .gradient = "ElementwiseLinearGradient(G0 I0 I1) -> D0 D1 D2",
+    OH_CASES(elementwise_linear_cases),
+};
+
+const oh_op oh_op_elementwise_linear_gradient = {
+    .name = "ElementwiseLinearGradient",
+    .doc = "dX, dscale and dbias from dY, X and the scale.",
+    .dialects = OH_IN_CAFFE2,
+    OH_INPUTS(3, 3),
+    OH_OUTPUTS(3, 3),
+    .args = "axis",
+    .flags = OH_OP_FLOAT32,
+    .plan = elementwise_linear_gradient_plan,
+    .run = affine_channel_gradient_run,
+};

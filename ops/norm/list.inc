@@ -1,6 +1,10 @@
 /* OH_OP(name) registers oh_op_name. */
 OH_OP(affine_channel)
 OH_OP(affine_channel_gradient)
+OH_OP(affine_nd)
+OH_OP(affine_nd_gradient)
+OH_OP(elementwise_linear)
+OH_OP(elementwise_linear_gradient)
 OH_OP(batch_normalization)
 OH_OP(group_norm)
 OH_OP(group_norm_gradient)

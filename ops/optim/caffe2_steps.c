@@ -19,6 +19,8 @@ static oh_status plan_step(oh_call *c, const char *roles) {
     return OH_OK;
 }
 
+enum { DECAYS = 1 }; /* the variant of a momentum step that has its own weight decay */
+
 static oh_status momentum_plan(oh_call *c) {
     OH_TRY(plan_step(c, "ttrt"));
     oh_plan_like(c, 1, 1);
@@ -29,7 +31,9 @@ static oh_status momentum_plan(oh_call *c) {
 static void momentum_run(oh_call *c) {
     OH_LAUNCH(c, momentum_step, oh_tensor_count(&c->in[0]), c->in[0].data, c->in[1].data,
               c->in[2].data, c->in[3].data, c->out[0].data, c->out[1].data, c->out[2].data,
-              oh_node_float(c->node, "momentum", 0), oh_node_int(c->node, "nesterov", 0));
+              oh_node_float(c->node, "momentum", 0),
+              oh_variant(c) == DECAYS ? oh_node_float(c->node, "weight_decay", 0) : 0,
+              oh_node_int(c->node, "nesterov", 0));
 }
 
 static const oh_case momentum_cases[] = {
@@ -70,6 +74,71 @@ const oh_op oh_op_momentum_sgd_update = {
     .plan = momentum_plan,
     .run = momentum_run,
     OH_CASES(momentum_update_cases),
+};
+
+#define DECAYING_MOMENTUM_OP(id, type, more_args, sentence)                                        \
+    const oh_op oh_op_##id = {.name = type,                                                        \
+                              .doc = sentence,                                                     \
+                              .dialects = OH_IN_CAFFE2,                                            \
+                              OH_INPUTS(4, 4),                                                     \
+                              OH_OUTPUTS(3, 3),                                                    \
+                              .args = "momentum nesterov weight_decay" more_args,                  \
+                              .in_place = "0:0 1:1 3:2",                                           \
+                              .flags = OH_OP_OPTIMIZER | OH_OP_FLOAT32,                            \
+                              .state_inputs = 1 << 1 | 1 << 2,                                     \
+                              .variant = DECAYS,                                                   \
+                              .plan = momentum_plan,                                               \
+                              .run = momentum_run,                                                 \
+                              OH_CASES(id##_cases)}
+
+/* The step is momentum * m + rate * (g + weight_decay * w). */
+static const oh_case fp32_momentum_sgd_update_cases[] = {
+    {"decays", "momentum=0.5 weight_decay=0.25", .in = {"1 = 2", "1 = 4", "1 = 0.5", "1 = 8"},
+     .out = {"1 = 4", "1 = 4", "1 = 4"}, .names = "g m lr w -> g m w"},
+    {"Nesterov", "momentum=0.5 weight_decay=0.25 nesterov=1",
+     .in = {"1 = 2", "1 = 2", "1 = 0.5", "1 = 8"}, .out = {"1 = 3.5", "1 = 3", "1 = 4.5"},
+     .names = "g m lr w -> g m w"},
+};
+DECAYING_MOMENTUM_OP(fp32_momentum_sgd_update, "FP32MomentumSGDUpdate", "",
+                     "MomentumSGDUpdate with weight decay.");
+
+static const oh_case fp16_momentum_sgd_update_cases[] = {
+    {"decays", "momentum=0.5 weight_decay=0.25",
+     .in = {"1:float16 = 2", "1:float16 = 2", "1 = 0.5", "1:float16 = 8"},
+     .out = {"1:float16 = 3", "1:float16 = 3", "1:float16 = 5"}, .names = "g m lr w -> g m w"},
+};
+DECAYING_MOMENTUM_OP(fp16_momentum_sgd_update, "FP16MomentumSGDUpdate", " fp32_update",
+                     "MomentumSGDUpdate with weight decay, on float16 tensors.");
+
+static oh_status rms_prop_plan(oh_call *c) {
+    return plan_step(c, "tttr");
+}
+
+static void rms_prop_run(oh_call *c) {
+    OH_LAUNCH(c, rms_prop_step, oh_tensor_count(&c->in[0]), c->in[0].data, c->in[1].data,
+              c->in[2].data, c->in[3].data, c->out[0].data, c->out[1].data, c->out[2].data,
+              oh_node_float(c->node, "decay", 0.9f), oh_node_float(c->node, "momentum", 0),
+              oh_node_float(c->node, "epsilon", 1e-5f));
+}
+
+static const oh_case rms_prop_cases[] = {
+    {"one step", "decay=0.5 momentum=0.5 epsilon=0.0", .in = {"1 = 4", "1 = 2", "1 = 2", "1 = 3"},
+     .out = {"1 = 5", "1 = 9", "1 = 5"}},
+};
+
+const oh_op oh_op_rms_prop = {
+    .name = "RmsProp",
+    .doc = "The step, the new mean square and the new momentum of RMSProp.",
+    .dialects = OH_IN_CAFFE2,
+    OH_INPUTS(4, 4),
+    OH_OUTPUTS(3, 3),
+    .args = "decay momentum epsilon",
+    .in_place = "0:0 1:1 2:2",
+    .flags = OH_OP_OPTIMIZER | OH_OP_FLOAT32,
+    .state_inputs = 1 << 1 | 1 << 2 | 1 << 3,
+    .plan = rms_prop_plan,
+    .run = rms_prop_run,
+    OH_CASES(rms_prop_cases),
 };
 
 static oh_status adam_plan(oh_call *c) {
@@ -130,7 +199,7 @@ const oh_op oh_op_adagrad = {
     .dialects = OH_IN_CAFFE2,
     OH_INPUTS(4, 4),
     OH_OUTPUTS(2, 4),
-    .args = "decay epsilon weight_decay",
+    .args = "decay epsilon weight_decay decay_ weight_decay_", /* DLRM's, which Caffe2 ignores */
     .in_place = "0:0 1:1",
     .flags = OH_OP_OPTIMIZER | OH_OP_FLOAT32,
     .state_inputs = 1 << 1 | 1 << 3,

@@ -1,6 +1,9 @@
 /* OH_OP(name) registers oh_op_name. */
 OH_OP(momentum_sgd)
 OH_OP(momentum_sgd_update)
+OH_OP(fp16_momentum_sgd_update)
+OH_OP(fp32_momentum_sgd_update)
+OH_OP(rms_prop)
 OH_OP(adam)
 OH_OP(adagrad)
 OH_OP(weighted_sum)

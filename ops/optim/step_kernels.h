@@ -4,8 +4,9 @@
 
 /* Caffe2 keeps the rate inside the momentum. `weight` may be absent. */
 OH_KERNEL(momentum_step, 7, const float *gradient, *moment, *rate, *weight;
-          float *step, *new_moment, *new_weight; float momentum; bool nesterov;) {
-    const float old = a.moment[i], next = a.momentum * old + a.rate[0] * a.gradient[i];
+          float *step, *new_moment, *new_weight; float momentum, weight_decay; bool nesterov;) {
+    const float g = a.gradient[i] + (a.weight_decay != 0 ? a.weight_decay * a.weight[i] : 0);
+    const float old = a.moment[i], next = a.momentum * old + a.rate[0] * g;
     const float step = a.nesterov ? (1 + a.momentum) * next - a.momentum * old : next;
     a.new_moment[i] = next;
     a.step[i] = step;
@@ -36,6 +37,15 @@ OH_KERNEL(adagrad_step, 8, const float *weight, *square, *gradient, *rate;
     a.new_weight[i] = a.weight[i] + rate * g;
     if (a.own_rate) a.own_rate[i] = rate;
     if (a.step) a.step[i] = rate * g;
+}
+
+OH_KERNEL(rms_prop_step, 7, const float *gradient, *square, *moment, *rate;
+          float *step, *new_square, *new_moment; float decay, momentum, epsilon;) {
+    const float g = a.gradient[i], square = a.square[i] + (1 - a.decay) * (g * g - a.square[i]);
+    const float step = a.momentum * a.moment[i] + a.rate[0] * g / sqrtf(a.epsilon + square);
+    a.new_square[i] = square;
+    a.new_moment[i] = step;
+    a.step[i] = step;
 }
 
 /* y = p * p_weight + q * q_weight. An absent weight is 1, and an absent q is 0. */

@@ -119,13 +119,15 @@ static void gather_gradient_run(oh_call *c) {
     run_index_add(c, &c->in[1], &c->in[2]);
 }
 
-/* As many as the third input or the argument has, or else as the indices need. */
+/* As many as the third input, the argument or --input has, or else as the indices need. */
 static oh_status count_dense_rows(oh_call *c, int64_t *rows) {
     const oh_tensor *indices = &c->in[0], *like = &c->in[2];
     *rows = oh_is_set(like) ? like->shape.dim[0] : oh_node_int(c->node, "output_first_dim", 0);
+    if (!*rows && !oh_is_set(like) && c->given[0]) *rows = c->given[0]->shape.dim[0];
     if (*rows || oh_is_set(like) || !oh_tensor_count(indices)) return OH_OK;
     if (!indices->known)
-        return oh_plan_fail(c, "its size depends on the indices' values; set output_first_dim");
+        return oh_plan_fail(c, "its size depends on the indices' values; add --input %s=ROWS",
+                            oh_node_output_name(c->graph, c->node));
     int64_t last = 0;
     for (int64_t i = 0; i < oh_tensor_count(indices); i++)
         last = oh_max(last, oh_load_int(indices->known, indices->dtype, i));
@@ -257,7 +259,7 @@ const oh_op oh_op_sparse_to_dense = {
     OH_INPUTS(2, 3),
     OH_OUTPUTS(1, 1),
     .args = "output_first_dim dense_gradient axis",
-    .flags = OH_OP_FLOAT32,
+    .flags = OH_OP_FLOAT32 | OH_OP_SIZED_BY_DATA,
     .variant = INDEX_SLICES,
     .plan = sparse_to_dense_plan,
     .run = sparse_to_dense_run,

@@ -1,4 +1,6 @@
 /* The operators that feed Caffe2's training nets. A real run gets zeros for labels, and noise. */
+#include "ops/tensor/readers.h"
+
 #include "harness/op/random.h"
 #include "ops/tensor/common.h"
 #include "ops/tensor/elements.h"
@@ -24,7 +26,7 @@ HANDLE_OP(create_db, "CreateDB", "db db_type num_shards shard_id",
 HANDLE_OP(create_blobs_queue, "CreateBlobsQueue",
           "capacity num_blobs enforce_unique_name field_names", "A queue of batches.");
 
-static oh_status plan_given(oh_call *c, int first) {
+oh_status oh_reader_plan_given(oh_call *c, int first) {
     for (int i = 0; i < c->out_count; i++) {
         const oh_constant *given = c->given[i];
         if (given)
@@ -37,7 +39,7 @@ static oh_status plan_given(oh_call *c, int first) {
 }
 
 static oh_status protos_plan(oh_call *c) {
-    return plan_given(c, 0);
+    return oh_reader_plan_given(c, 0);
 }
 
 /* With the transform on the GPU the image arrives as NCHW, after a copy as bytes; else as NHWC. */
@@ -49,7 +51,7 @@ static oh_status image_plan(oh_call *c) {
                   channels = oh_node_int(c->node, "color", 1) ? 3 : 1;
     const int64_t label_type = oh_node_int(c->node, "label_type", 0);
     const bool on_gpu = oh_node_int(c->node, "use_gpu_transform", 0);
-    if (batch < 1 || crop < 1) return plan_given(c, 0);
+    if (batch < 1 || crop < 1) return oh_reader_plan_given(c, 0);
     oh_plan_output(
         c, 0, oh_equal(oh_node_string(c->node, "output_type", ""), "float16") ? OH_F16 : OH_F32,
         on_gpu ? OH_SHAPE(batch, channels, side, side) : OH_SHAPE(batch, side, side, channels));
@@ -61,10 +63,10 @@ static oh_status image_plan(oh_call *c) {
     oh_plan_scratch(c, OH_SCRATCH_PRIVATE,
                     on_gpu ? oh_tensor_count(&c->out[0])
                            : oh_tensor_bytes(&c->out[0])); /* the prefetched batch */
-    return plan_given(c, 2);
+    return oh_reader_plan_given(c, 2);
 }
 
-static void reader_run(oh_call *c) {
+void oh_reader_run(oh_call *c) {
     for (const oh_tensor *y = c->out; y < c->out + c->out_count; y++)
         for (int64_t i = 0; i < oh_tensor_count(y); i++)
             oh_store(y->data, y->dtype, i,
@@ -91,7 +93,7 @@ const oh_op oh_op_image_input = {
             "bounding_height bounding_width no_prefetch",
     .flags = OH_OP_HOST_CODE | OH_OP_READS_DATA | OH_OP_UNSET_INPUTS,
     .plan = image_plan,
-    .run = reader_run,
+    .run = oh_reader_run,
     .gradient = OH_NO_GRADIENT,
     OH_CASES(image_cases),
 };
@@ -108,7 +110,7 @@ const oh_op oh_op_tensor_protos_db_input = {
     .args = "batch_size no_prefetch",
     .flags = OH_OP_HOST_CODE | OH_OP_READS_DATA | OH_OP_UNSET_INPUTS,
     .plan = protos_plan,
-    .run = reader_run,
+    .run = oh_reader_run,
     .gradient = OH_NO_GRADIENT,
     OH_CASES(protos_cases),
 };

@@ -28,6 +28,9 @@ static oh_status resolve_shape(oh_call *c, bool zero_copies, oh_shape *shape) {
     oh_int_list dims;
     OH_TRY(oh_need_int_list(c, 1, "shape", OH_MAX_RANK, &dims));
     if (leads_with_batch(c, &dims)) dims.item[0] = old->dim[0];
+    const int64_t rows_per_item = oh_node_int(c->node, OH_ROWS_PER_ITEM, 0);
+    if (rows_per_item > 0 && c->env->batch)
+        dims.item[0] = oh_size_mul(rows_per_item, c->env->batch);
     int open = -1;
     for (int i = 0; i < dims.count; i++) {
         if (dims.item[i] == 0 && zero_copies) {
@@ -226,6 +229,7 @@ static const oh_case unsqueeze_cases[] = {
 
 RESHAPER(resize_like, "ResizeLike", OH_IN_CAFFE2, like_plan, like_cases,
          "A copy of the first input in the shape of the second.", OH_INPUTS(2, 2),
+         .args = "axis", /* Flatten's, whose gradient it is */
          .gradient = COPY_BACK);
 RESHAPER(caffe2_flatten, "Flatten", OH_IN_CAFFE2, flatten_plan, flatten_cases,
          "A copy as a matrix, whose columns start at axis.", OH_INPUTS(1, 1), .args = "axis",

@@ -69,11 +69,30 @@ static void convolve(oh_call *c, oh_conv_pass pass, const oh_tensor *x, const oh
         oh_convolve_by_columns(c, &conv->window, pass, tensors);
 }
 
+/* Caffe2's cuDNN ConvTranspose takes the number of input channels from the input, and so reads only
+ * the first rows of a filter that has more. DensePose's nets rely on that. */
+static bool has_spare_filter_rows(const oh_call *c, bool transposed) {
+    const oh_shape *x = &c->in[0].shape, *filter = &c->in[1].shape;
+    return transposed && !oh_is_onnx(c) && c->env->cudnn && oh_equal(c->node->engine, "CUDNN") &&
+           oh_equal(oh_node_string(c->node, "order", "NCHW"), "NCHW") &&
+           oh_node_int(c->node, "group", 1) == 1 && x->rank == 4 && filter->rank == 4 &&
+           filter->dim[0] > x->dim[1];
+}
+
 static oh_status plan_window(oh_call *c, bool transposed, oh_conv *conv) {
     conv->transposed = transposed;
     OH_TRY(oh_expect_float(c, 0, "the input"));
     OH_TRY(oh_expect_dtype(c, 1, "the filter", c->in[0].dtype));
-    return oh_window_of_conv(c, 1, transposed, &conv->window);
+    const oh_shape filter = c->in[1].shape;
+    if (has_spare_filter_rows(c, transposed)) {
+        c->in[1].shape.dim[0] = c->in[0].shape.dim[1];
+        oh_notes_add(c->env->assumptions,
+                     "%s has more rows than its input has channels; cuDNN reads only the first.",
+                     oh_name_without_gpu(oh_graph_name(c->graph, c->node->inputs[1])));
+    }
+    const oh_status status = oh_window_of_conv(c, 1, transposed, &conv->window);
+    c->in[1].shape = filter;
+    return status;
 }
 
 static oh_status plan_forward(oh_call *c, bool transposed) {
@@ -150,6 +169,8 @@ static void conv_gradient_run(oh_call *c) {
     const conv_gradient *gradient = c->state;
     const oh_tensor *input = &c->in[0], *filter = &c->in[1], *doutput = &c->in[2];
     const oh_tensor *dinput = &c->out[gradient->input_at], *dfilter = &c->out[gradient->filter_at];
+    if (has_spare_filter_rows(c, gradient->conv.transposed))
+        oh_run_zero(c, dfilter->data, oh_tensor_bytes(dfilter));
     if (gradient->conv.transposed) {
         convolve(c, OH_CONV_FILTER, doutput, dfilter, input);
         convolve(c, OH_CONV_Y, doutput, filter, dinput);

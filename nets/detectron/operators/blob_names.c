@@ -41,6 +41,11 @@ static const struct {
     {"keypoint_locations", "", OH_ROLE_KEYPOINT_LOCATIONS},
     {"keypoint_weights", "", OH_ROLE_KEYPOINT_WEIGHTS},
     {"keypoint_loss_normalizer", "", OH_ROLE_KEYPOINT_NORMALIZER},
+    {"body_uv_ann_", "", OH_ROLE_BODY_PARTS},
+    {"body_uv_U_points", "", OH_ROLE_BODY_UV},
+    {"body_uv_V_points", "", OH_ROLE_BODY_UV},
+    {"body_uv_point_weights", "", OH_ROLE_BODY_UV},
+    {"body_uv_", "_points", OH_ROLE_BODY_POINTS},
     {"bbox_iou", "", OH_ROLE_METRIC},
 };
 

@@ -24,6 +24,9 @@ typedef enum {
     OH_ROLE_KEYPOINT_LOCATIONS,
     OH_ROLE_KEYPOINT_WEIGHTS,
     OH_ROLE_KEYPOINT_NORMALIZER,
+    OH_ROLE_BODY_PARTS,  /* DensePose: a value for each cell of the heatmap */
+    OH_ROLE_BODY_POINTS, /* for each annotated point */
+    OH_ROLE_BODY_UV,     /* for each point and patch */
     OH_ROLE_RETINA_LABELS,
     OH_ROLE_RETINA_TARGETS,
     OH_ROLE_RETINA_LOCATIONS,

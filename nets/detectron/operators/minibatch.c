@@ -8,6 +8,7 @@ enum {
     COCO_CLASSES = 81,
     COCO_KEYPOINTS = 17,
     ZOO_HEATMAP_SIZE = 56,
+    BODY_POINTS = 196,     /* that DensePose has room for in each RoI */
     ROIDB_FLOATS = 1024,   /* for each image: its pickled annotations, one byte to a float */
     RETINA_POSITIVES = 64, /* anchors that match an object, for each image and level */
 };
@@ -160,9 +161,10 @@ static void follow_given_rois(oh_call *c, oh_minibatch *batch, bool foreground) 
 
 static oh_dtype dtype_by_name(const oh_call *c, const oh_minibatch *batch, int index) {
     const oh_blob_role role = batch->blobs[index].meaning.role;
+    const bool by_name = role == OH_ROLE_UNKNOWN || role == OH_ROLE_BODY_PARTS;
     const bool whole = role == OH_ROLE_RETINA_LABELS || role == OH_ROLE_RESTORE ||
                        strstr(output_name(c, index), "int32") ||
-                       (role == OH_ROLE_UNKNOWN && strstr(output_name(c, index), "label"));
+                       (by_name && strstr(output_name(c, index), "label"));
     return whole ? OH_I32 : OH_F32;
 }
 
@@ -197,6 +199,16 @@ static bool shape_by_name(const oh_config *config, const oh_minibatch *batch,
     case OH_ROLE_KEYPOINT_WEIGHTS:
         *shape = OH_SHAPE(oh_size_mul(batch->foreground, batch->keypoints));
         break;
+    case OH_ROLE_BODY_PARTS: {
+        const int64_t side = oh_config_int(config, "OPHUNT.BODY_HEATMAP_SIZE");
+        *shape = OH_SHAPE(batch->foreground, oh_size_mul(side, side));
+        break;
+    }
+    case OH_ROLE_BODY_POINTS: *shape = OH_SHAPE(batch->foreground, BODY_POINTS); break;
+    case OH_ROLE_BODY_UV:
+        *shape = OH_SHAPE(batch->foreground,
+                          oh_size_mul(BODY_POINTS, oh_config_int(config, "OPHUNT.BODY_PATCHES")));
+        break;
     case OH_ROLE_KEYPOINT_NORMALIZER: *shape = OH_SCALAR; break;
     case OH_ROLE_RETINA_LABELS: *shape = oh_retina_label_shape(config, images, level); break;
     case OH_ROLE_RETINA_TARGETS:
@@ -218,7 +230,7 @@ static void note_assumptions(const oh_call *c, const oh_minibatch *batch, uint32
         oh_notes_add(notes,
                      "RoIs are split evenly over the FPN levels. A level's blobs keep the "
                      "size of its fullest batch, so a long run can take a few percent more.");
-    if (roles & (1u << OH_ROLE_MASKS | 1u << OH_ROLE_KEYPOINT_LOCATIONS))
+    if (roles & (1u << OH_ROLE_MASKS | 1u << OH_ROLE_KEYPOINT_LOCATIONS | 1u << OH_ROLE_BODY_PARTS))
         oh_notes_add(notes, "Every image fills its share of foreground RoIs (TRAIN.FG_FRACTION).");
     if (roles & 1u << OH_ROLE_RETINA_TARGETS)
         oh_notes_add(notes, "%d anchors match an object in each image and FPN level.",

@@ -214,6 +214,9 @@ static double element_value(const filling *f, int64_t i) {
     case OH_ROLE_HAS_MASK:
         return i % f->batch->rois.per_image < f->batch->rois.foreground_per_image;
     case OH_ROLE_ROI_SCORES:
+    case OH_ROLE_BODY_PARTS:
+    case OH_ROLE_BODY_POINTS:
+    case OH_ROLE_BODY_UV:
     case OH_ROLE_METRIC: return fabsf(centred(f, i));
     case OH_ROLE_KEYPOINT_LOCATIONS:
         return (double)oh_random_below(stream(f, VALUES), i, f->batch->heatmap_cells);
