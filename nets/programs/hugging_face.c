@@ -18,12 +18,19 @@ static bool folder_has(const char *folder, const char *name) {
     return has;
 }
 
+static bool is_json(const oh_opening *opening) {
+    const char *text = oh_text_string(opening->text);
+    return text[strspn(text, " \t\n")] == '{';
+}
+
+static bool has_model_type(const oh_opening *opening) {
+    return strstr(oh_text_string(opening->text), "\"model_type\"");
+}
+
+/* Also any JSON that is no Detectron config, so that `check` can say what is wrong with it. */
 static bool is_config(const oh_opening *opening) {
-    static const char key[] = "\"model_type\"";
-    const oh_file *file = opening->file;
-    if (!file || !oh_ends_with(opening->name, ".json")) return false;
-    return oh_equal(oh_path_name(opening->name), "config.json") ||
-           (file->length && memmem(file->bytes, file->length, key, strlen(key)));
+    if (opening->file && oh_equal(oh_path_name(opening->name), "config.json")) return true;
+    return is_json(opening) && (has_model_type(opening) || opening->format != OH_YAML);
 }
 
 /* Folders from the Hub that hold something else than one model. */
@@ -55,6 +62,12 @@ static oh_status check(const oh_opening *opening, oh_error *err) {
     const oh_request *request = opening->request;
     const char *advice = advice_on_folder(opening->name);
     if (advice) return oh_fail(err, OH_INVALID, "%s %s", opening->name, advice);
+    if (is_json(opening) && !has_model_type(opening))
+        return oh_fail(
+            err, OH_INVALID,
+            "%s is JSON, but has no model_type, so it is no config of Transformers; give a "
+            "net or a program, or compare two reports with `ophunt diff`",
+            opening->name);
     if (oh_equal(opening->name, hub_prefix))
         return oh_fail(err, OH_INVALID, "name the model, as in hf:Qwen/Qwen3-8B");
     if (request->quantize && request->train && request->lora <= 0)

@@ -3,6 +3,8 @@
 #include "harness/recording/stored.h"
 #include "nets/recorded/recorded.h"
 
+enum { FIRST_ONNX_IR = 3 };
+
 typedef oh_status reader(const oh_file *file, oh_recording *recording, oh_error *err);
 
 static oh_status open_with(reader *read, const oh_opening *opening, oh_source **source,
@@ -33,13 +35,14 @@ static oh_status open_snapshot(const oh_opening *opening, oh_source **source, oh
 
 const oh_frontend oh_snapshot_frontend = {.recognises = is_snapshot, .open = open_snapshot};
 
-/* It starts with its format's number and its table of strings, whose first entry is empty. */
+/* It starts with its format's number and its table of strings, whose first entry is empty. An ONNX
+ * model can start so too, with its IR version, which has been 3 or more since ONNX 1.0. */
 static bool is_recording(const oh_opening *opening) {
     const oh_file *file = opening->file;
     if (file && opening->context->files->sealed && oh_equal(opening->name, OH_BUNDLE_RECORDING))
         return true;
-    return file && file->length >= 4 && file->bytes[0] == 0x08 &&
-           memcmp(file->bytes + 2, "\x12\x00", 2) == 0 && opening->format != OH_ONNX;
+    return file && file->length >= 4 && file->bytes[0] == 0x08 && file->bytes[1] < FIRST_ONNX_IR &&
+           memcmp(file->bytes + 2, "\x12\x00", 2) == 0;
 }
 
 static oh_status open_recording(const oh_opening *opening, oh_source **source, oh_error *err) {

@@ -119,3 +119,12 @@ def test_a_full_disk_keeps_the_old_file(tmp_path, option):
     done = ophunt("cbnet-dual-x152", option, old, limits={resource.RLIMIT_FSIZE: 1000}, status=2)
     assert "r.zip" in done.stderr
     assert list(tmp_path.iterdir()) == [old] and old.read_text() == "old"
+
+
+def test_a_recording_opens_outside_its_bundle(tmp_path):
+    """The fuzzer reaches the reader of recordings this way."""
+    bundle = DATA / "bundle-format-2.zip"
+    with zipfile.ZipFile(bundle) as archive:
+        stored = json.loads(archive.read("report.json"))
+        found = answer(write(tmp_path, "any", archive.read("recording.pb")))
+    assert found["failure"]["requested_bytes"] == stored["failure"]["requested_bytes"]

@@ -115,3 +115,11 @@ def test_the_first_gpu_fails_first(with_torch):
     options = "--card", "1080ti", "--batch", 12, "--no-remedies"
     failure = answer("data-parallel", *options, status=1)["failure"]
     assert (failure["gpu"], failure["phase"]) == (0, "backward")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_config_is_known_by_its_content_and_other_json_is_named(tmp_path, encoding):
+    config = write(tmp_path, "LLAMA.TXT", f"\r\n{json.dumps(LLAMA)}".encode(encoding))
+    assert "import transformers" in ophunt("nets", config, "-o", "-", status=0).stdout
+    report = write(tmp_path, "report.json", '{"schema": 1}'.encode(encoding))
+    assert "no model_type" in refusal(report)

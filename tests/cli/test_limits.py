@@ -5,13 +5,15 @@ import resource
 import signal
 import subprocess
 import time
+import zipfile
 
 import pytest
-from program import BUILD, GIB, MIB, answer, ophunt, refusal, unsanitized, write
+from program import BUILD, DATA, GIB, MIB, answer, ophunt, refusal, unsanitized, write
 from text_nets import CONFIG, chain
 
 pytestmark = unsanitized
 CAP = {resource.RLIMIT_AS: 10**9, resource.RLIMIT_CPU: 5}
+RECORDING = zipfile.Path(DATA / "bundle-format-2.zip", "recording.pb").read_bytes()
 ALIASES = "".join(f"A{i + 1}XX: &a{i + 1} [{f'*a{i}, ' * 9}*a{i}]\n" for i in range(12))
 
 
@@ -45,6 +47,7 @@ def nested_nets(depth):
         (lambda: CONFIG + "A0XX: &a0 [1]\n" + ALIASES, "alias"),
         (lambda: CONFIG + "DEEP: " + "[" * 100_000, "nest"),
         (lambda: CONFIG + "#" * 2 * MIB, "MiB"),
+        (lambda: RECORDING + field(3, b"") * 1_000_001, "million sites"),
     ],
 )
 def test_files_past_a_limit(tmp_path, make, named):
@@ -54,6 +57,20 @@ def test_files_past_a_limit(tmp_path, make, named):
 def test_a_file_past_the_size_limit(tmp_path):
     os.truncate(write(tmp_path, "large", ""), 65 * GIB)
     assert "64.0 GiB" in refusal(tmp_path / "large", limits=CAP)
+
+
+@pytest.mark.parametrize(
+    "command, start, size, named",
+    [
+        ("run", RECORDING, GIB, "a recording has at most"),
+        ("replay", b"PK", GIB, "a bundle has at most"),
+        ("run", b"{" + b" " * 9999, 256 * MIB, "a text file may have at most"),
+    ],
+    ids=["recording", "bundle", "config.json"],
+)
+def test_other_files_past_their_size(tmp_path, command, start, size, named):
+    os.truncate(write(tmp_path, "large", start), size + 1)
+    assert named in refusal(command, tmp_path / "large", limits={resource.RLIMIT_CPU: 5})
 
 
 @pytest.mark.parametrize("command", [[], ["explain"], ["replay"]])
