@@ -91,7 +91,8 @@ static oh_status show_help(oh_command *command) {
         oh_text_printf(&text, "  ophunt %-25s%s\n", commands[i].usage, commands[i].about);
     oh_text_puts(&text,
                  "\nNET is a Caffe2 NetDef, an ONNX model, a Detectron config, a PyTorch memory\n"
-                 "snapshot or a name from `ophunt nets`. Options go before the --.\n"
+                 "snapshot, a Hugging Face model (hf:ORG/NAME) or a name from `ophunt nets`.\n"
+                 "Options go before the --.\n"
                  "Try: ophunt --card 4090 -- python train.py\n"
                  "     ophunt cbnet-dual-x152 --card 1080ti\n\nOptions:\n");
     oh_request_describe(&text);
