@@ -1,11 +1,17 @@
 /* Which inputs follow --batch, and which of their axes follow --scale. */
 #include "harness/net/resolver.h"
 
+static bool is_state_of(const oh_node *optimizer, int blob) {
+    for (int i = 0; i < optimizer->input_count && i < 32; i++)
+        if (optimizer->inputs[i] == blob && (optimizer->op->state_inputs >> i & 1)) return true;
+    return false;
+}
+
 bool oh_reads_as_weight(const oh_node *node, int blob) {
     static const char layers[] =
         "Conv Conv1D Conv2D Conv3D ConvTranspose FC FCTransposed SpatialBN AffineChannel "
         "GroupNorm InstanceNorm LayerNorm PRelu";
-    if (node->op && (node->op->flags & OH_OP_OPTIMIZER)) return false;
+    if (node->op && (node->op->flags & OH_OP_OPTIMIZER)) return is_state_of(node, blob);
     if (oh_starts_with(oh_node_acts_as(node), "Sparse") && node->op && node->op->index_inputs)
         return node->inputs[0] == blob;
     if (oh_equal(oh_node_acts_as(node), "DeformConv"))
@@ -102,6 +108,15 @@ static int64_t batch_of_lists(const oh_resolver *r) {
         const int64_t rows = feed->value.shape.dim[feed->batch_axis];
         if (feed->batch_axis) return rows;
         if (r->uses[blob].holds_lengths) batch = batch ? oh_min(batch, rows) : rows;
+    }
+    /* A table on one GPU may be looked up for the batches of all. */
+    for (int i = 0; batch > 0 && i < graph->feeds.count; i++) {
+        const oh_feed *feed = &graph->feeds.items[i];
+        const oh_node *reader = r->uses[feed->blob].reader;
+        const int64_t rows = feed->value.shape.rank == 2 ? feed->value.shape.dim[0] : 0;
+        if (!feed->is_weight && reader && oh_equal(oh_node_acts_as(reader), "FC") && rows > 0 &&
+            batch % rows == 0)
+            return rows;
     }
     return batch;
 }

@@ -58,6 +58,7 @@ static const oh_case nothing_cases[] = {
 #define SAVE_ARGS "db db_type absolute_path strip_prefix blob_name_overrides chunk_size options"
 
 SKIPPED(print, "Print", 1, "to_file limit every_n", "Skipped: it only logs a tensor.");
+SKIPPED(zero_gradient, "ZeroGradient", 1, NULL, "Skipped: it only makes Caffe2 derive a gradient.");
 SKIPPED(assert, "Assert", 1, "error_msg", "Skipped: stand-in data need not meet the condition.");
 SKIPPED(save, "Save", OH_MANY, SAVE_ARGS, "Skipped: it only writes blobs to disk.");
 SKIPPED(checkpoint, "Checkpoint", OH_MANY, SAVE_ARGS " every",

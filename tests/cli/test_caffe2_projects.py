@@ -159,6 +159,22 @@ def test_indices_grow_in_proportion_to_the_batch(cases):
     assert (found["indices"][0], found["pooled"][0], found["table"][0]) == ("500", "300x5", "20x5")
 
 
+def test_a_table_may_serve_the_batches_of_two_gpus_and_its_moments_keep_their_size(tmp_path):
+    def op(kind, inputs, outputs):
+        blobs = [f'input: "{name}"' for name in inputs.split()]
+        blobs += [f'output: "{name}"' for name in outputs.split()]
+        return f'op {{ type: "{kind}" {" ".join(blobs)} }}\n'
+
+    net = op("SparseLengthsSum", "table indices lengths", "pooled") + op("FC", "dense w b", "y")
+    net += op("SparseLengthsIndicesInGradientSumGradient", "pooled lengths indices", "rows")
+    net += op("SparseAdagrad", "table moment indices rows rate", "table moment")
+    shapes = "indices=21 lengths=8 table=16x2 moment=16x2 rate=1 dense=4x3 w=8x3 b=8"
+    write(tmp_path, "input.txt", "\n".join(shapes.split()))
+    found = blobs(write(tmp_path, "net.pbtxt", net), "--batch", 6)
+    sizes = [found[name][0] for name in ("dense", "lengths", "indices", "moment")]
+    assert sizes == ["6x3", "12", "32", "16x2"]
+
+
 def test_a_size_that_depends_on_data_can_be_given(cases):
     net = cases / "nets/lists_merged/net.pb"
     bound = blobs(net, *ITEMS)
