@@ -65,12 +65,21 @@ def published_row(row: dict[str, str], launcher: list[str], options: list[str]) 
     return cells
 
 
-def published() -> str:
+def published(chosen: list[str], written: str) -> str:
+    """Runs the `chosen` rows, or else all. The others are kept as the page `written` has them."""
+    truths = rows_of(PROGRAMS / "gpu-figures.tsv")
+    if unknown := set(chosen) - {row["id"] for row in truths}:
+        raise SystemExit(f"gpu-figures.tsv has no row {', '.join(sorted(unknown))}")
+    kept = [line[2:-2].split(" | ") for line in written.splitlines() if line.startswith("| ")]
     rows = []
-    for row in rows_of(PROGRAMS / "gpu-figures.tsv"):
+    for row in truths:
+        if chosen and row["id"] not in chosen:
+            rows += [cells for cells in kept if cells[0].partition(" ")[0] == row["id"]]
+            continue
         rows.append(published_row(row, [], ["--gpus", row["gpus"]]))
         if row["gpus"] != "1":
             torchrun = ["-m", "torch.distributed.run", "--nproc-per-node", row["gpus"]]
             rows.append(published_row(row, torchrun, []))
     header = "row|grade|model|>GPUs|card|outcome|verdict|counter|>their MiB|>printed|>answer"
-    return table(header, rows)
+    absent = [row["id"] for row in truths if not any(cells[0] == row["id"] for cells in rows)]
+    return table(header, rows) + f"\n\nNot run: {', '.join(absent)}." * bool(absent)

@@ -136,17 +136,19 @@ def sections(page: str) -> dict[str, str]:
 
 
 def main() -> None:
+    target = ROOT / "docs/accuracy.md"
     makers: dict[str, Callable[[], str]] = {
         "zoo": lambda: zoo(options.detectron),
         "measured": measured,
         "live": live,
         "published": published,
         "twin": on_virtual_gpu.measured,
-        "programs": on_virtual_gpu.published,
+        "programs": lambda: on_virtual_gpu.published(options.row, target.read_text()),
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("detectron", type=Path, nargs="?", help="a checkout of Detectron, for zoo")
     parser.add_argument("--only", choices=makers, action="append", help="keep the other sections")
+    parser.add_argument("--row", nargs="+", default=[], help="of programs; keep the other rows")
     options = parser.parse_args()
     chosen = options.only or list(makers)
     if "zoo" in chosen and not options.detectron:
@@ -154,7 +156,6 @@ def main() -> None:
 
     machine = (HERE / "measured.tsv").read_text().splitlines()[0].lstrip("# ")
     tables = {name: makers[name]() for name in chosen}
-    target = ROOT / "docs/accuracy.md"
     written = sections(target.read_text())
     page = ""
     for heading, text in sections((HERE / "page.md").read_text()).items():
