@@ -14,7 +14,7 @@ import torch
 import transformers
 
 ARGUMENTS: list[str] = []  # before those of the command line
-STEPS = 4
+STEPS = 3  # the first has no optimizer state yet
 NEW_TOKENS = 8  # the end of a sequence; the rest is its prompt, which takes more memory
 
 
