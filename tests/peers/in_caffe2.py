@@ -75,6 +75,8 @@ def run(path, folder, executor, batch):
     workspace.RunNet(net.name, 3)
     peak = (kibibytes("VmHWM") - start) * 1024
     results = [name for name in workspace.Blobs() if re.search(r"(loss|accuracy)$", name)]
+    if not any(op.is_gradient_op for op in net.op):
+        results += [op for op in net.op if op.type != "Free"][-1].output
     digests, finite = {}, True
     for name in state + results:
         values = workspace.FetchBlob(name)

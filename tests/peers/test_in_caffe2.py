@@ -60,6 +60,12 @@ def test_a_rewritten_net_trains_to_the_same_bits(tmp_path, name):
     check(folder, small, NETS[name], result)
 
 
+@pytest.mark.parametrize("name", ["shufflenet_v2_infer", "zoo_densenet121", "zoo_inception_v2"])
+def test_a_rewritten_net_infers_the_same_bits(tmp_path, name):
+    folder, small = reference(f"caffe2/nets/{name}"), tmp_path / "small.pb"
+    check(folder, small, 1, shrink_hard(folder / "net.pb", small))
+
+
 @pytest.mark.parametrize("name", NETS)
 def test_it_does_so_in_our_own_kernels_too(tmp_path, name):
     net, small = reference(f"caffe2/nets/{name}/net.pb"), tmp_path / "small.pb"
