@@ -20,6 +20,12 @@ void oh_config_set(oh_config *config, const char *key, const char *value) {
     config->entries.items[at].value = oh_arena_string(&config->arena, value);
 }
 
+void oh_config_set_typed(oh_config *config, const char *key, const char *value) {
+    oh_config_set(config, key, value);
+    oh_config_entry *entry = &config->entries.items[oh_map_get(&config->positions, key)];
+    entry->typed = entry->value;
+}
+
 void oh_config_set_int(oh_config *config, const char *key, int64_t value) {
     oh_config_set(config, key, oh_arena_printf(&config->arena, "%" PRId64, value));
 }
@@ -30,5 +36,22 @@ bool oh_config_has(const oh_config *config, const char *key) {
 
 const char *oh_config_find(const oh_config *config, const char *key) {
     const int at = oh_map_get(&config->positions, key);
-    return at < 0 ? NULL : config->entries.items[at].value;
+    if (at < 0) return NULL;
+    config->entries.items[at].was_read = true;
+    return config->entries.items[at].value;
+}
+
+void oh_config_warn_of_unused(const oh_config *config, oh_notes *warnings) {
+    for (int i = 0; i < config->entries.count; i++) {
+        const oh_config_entry *entry = &config->entries.items[i];
+        if (!entry->typed) continue;
+        if (!oh_equal(entry->typed, entry->value))
+            oh_notes_add(warnings, "--set %s is ignored: the net or another option makes it %s.",
+                         entry->key, entry->value);
+        else if (!entry->was_read)
+            oh_notes_add(warnings,
+                         "--set %s changes nothing here. A key for inference needs --infer, and "
+                         "one that changes the net needs the config as NET.",
+                         entry->key);
+    }
 }

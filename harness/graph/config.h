@@ -5,9 +5,12 @@
 #include "harness/base/alloc.h"
 #include "harness/base/map.h"
 #include "harness/base/size.h"
+#include "harness/base/text.h"
 
 typedef struct {
     const char *key, *value;
+    const char *typed; /* its value on the command line, or NULL */
+    bool was_read;     /* by oh_config_find, which sets this in a const config too */
 } oh_config_entry;
 
 /* Zeroed is empty. */
@@ -20,7 +23,10 @@ typedef struct {
 
 void oh_config_free(oh_config *config);
 void oh_config_set(oh_config *config, const char *key, const char *value);
+void oh_config_set_typed(oh_config *config, const char *key, const char *value);
 void oh_config_set_int(oh_config *config, const char *key, int64_t value);
 bool oh_config_has(const oh_config *config, const char *key);
 /* NULL if it is absent. */
 const char *oh_config_find(const oh_config *config, const char *key);
+/* After a whole run: names the typed values that were replaced, or that nothing has read. */
+void oh_config_warn_of_unused(const oh_config *config, oh_notes *warnings);

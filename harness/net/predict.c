@@ -48,7 +48,11 @@ static oh_status run_range(oh_job *job, const oh_target *target, const oh_settin
 
 oh_status oh_job_run(oh_job *job, const oh_target *target, const oh_settings *settings,
                      oh_trace *trace, oh_error *err) {
-    if (oh_settings_are_real(settings)) return oh_run(&job->workload, settings, trace, err);
-    if (oh_settings_vary_scale(settings)) return run_range(job, target, settings, trace, err);
-    return run_once(job, settings, trace, err);
+    const oh_status status =
+        oh_settings_are_real(settings)     ? oh_run(&job->workload, settings, trace, err)
+        : oh_settings_vary_scale(settings) ? run_range(job, target, settings, trace, err)
+                                           : run_once(job, settings, trace, err);
+    if (status == OH_OK && settings->details && !oh_run_stopped(trace))
+        oh_config_warn_of_unused(&job->config, &trace->warnings);
+    return status;
 }

@@ -218,6 +218,7 @@ oh_status oh_job_write_shrunk(oh_job *job, const oh_target *target, const char *
     OH_TRY(status);
     oh_notes_merge(&result->assumptions, &job->source.assumptions);
     oh_notes_merge(&result->warnings, &job->source.warnings);
+    oh_config_warn_of_unused(&job->config, &result->warnings);
     const bool could_turn = job->extras.is_parallel && result->changes.freed;
     oh_notes_add_to_both(
         &result->assumptions, could_turn ? &result->warnings : NULL,

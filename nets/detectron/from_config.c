@@ -1,7 +1,7 @@
 #include "nets/detectron/detectron.h"
 #include "nets/detectron/model.h"
 
-static oh_status apply_set(oh_job *job, const char *assignment, oh_error *err) {
+static oh_status apply_set(oh_job *job, const char *assignment, bool is_typed, oh_error *err) {
     const size_t length = strcspn(assignment, "= ");
     const char *key = oh_arena_copy(&job->graph->arena, assignment, length);
     const char *value = assignment + length + strspn(assignment + length, "= ");
@@ -9,7 +9,10 @@ static oh_status apply_set(oh_job *job, const char *assignment, oh_error *err) {
     if (!oh_config_has(&job->config, key) &&
         oh_detectron_check_key(key, OH_KEY_DECIDES, &job->source.warnings, err) != OH_OK)
         return oh_wrap(err, OH_INVALID, "--set");
-    oh_config_set(&job->config, key, value);
+    const bool can_matter = oh_config_key_is_read(key);
+    if (is_typed && !can_matter)
+        oh_notes_add(&job->source.assumptions, "--set %s changes no size.", key);
+    (is_typed && can_matter ? oh_config_set_typed : oh_config_set)(&job->config, key, value);
     return OH_OK;
 }
 
@@ -21,9 +24,9 @@ oh_status oh_detectron_finish_config(oh_job *job, oh_error *err) {
                                       err));
     const oh_words *own = &job->extras.options;
     for (int i = 1; i < own->count; i++)
-        if (oh_equal(own->items[i - 1], "--set")) OH_TRY(apply_set(job, own->items[i], err));
+        if (oh_equal(own->items[i - 1], "--set")) OH_TRY(apply_set(job, own->items[i], false, err));
     for (int i = 0; i < job->source.request->sets.count; i++)
-        OH_TRY(apply_set(job, job->source.request->sets.items[i], err));
+        OH_TRY(apply_set(job, job->source.request->sets.items[i], true, err));
     return oh_config_check(&job->config, err);
 }
 

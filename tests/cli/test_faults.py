@@ -119,6 +119,17 @@ def test_an_unknown_key_at_the_top_is_not_dropped_in_silence(tmp_path):
     assert len(answer(config)["warnings"]) == 1 and warns(answer(config), "EXTRA_BRANCHES")
 
 
+def test_a_set_that_changes_nothing_is_named(tmp_path):
+    wide, net = ["--set", "FAST_RCNN.MLP_HEAD_DIM=4096"], tmp_path / "net.pb"
+    assert not answer(CONFIG, *wide, "--set", "TRAIN.MAX_SIZE=640", "--memory", "1G")["warnings"]
+    assert warns(answer(CONFIG, "--set", "TEST.SCALE=1200"), "TEST.SCALE changes nothing")
+    assert not answer(CONFIG, "--set", "TEST.SCALE=1200", "--infer")["warnings"]
+    assert warns(answer(CONFIG, "--set", "NUM_GPUS=2", "--gpus", 1), "NUM_GPUS is ignored")
+    assert "--set VIS changes no size." in answer(CONFIG, "--set", "VIS=True")["assumptions"]
+    ophunt("shrink", CONFIG, "--memory", "1TiB", "-o", net)
+    assert warns(answer(net, *wide), "MLP_HEAD_DIM changes nothing")
+
+
 @pytest.mark.parametrize(
     "name, shape",
     [("dup_section", [608, 1344]), ("merge", [800, 1344]), ("underscore", [800, 1344])],
