@@ -39,7 +39,7 @@ pkg_check_modules(PROTOBUF_C IMPORTED_TARGET libprotobuf-c)
 pkg_check_modules(JANSSON IMPORTED_TARGET jansson)
 pkg_check_modules(YAML IMPORTED_TARGET yaml-0.1)
 pkg_check_modules(ZIP IMPORTED_TARGET libzip)
-find_program(PROTOC_C protoc-c)
+find_program(PROTOC_C NAMES protoc-c protoc) # newer releases of protobuf-c have only a plug-in for protoc
 if(NOT (PROTOBUF_C_FOUND AND JANSSON_FOUND AND YAML_FOUND AND ZIP_FOUND AND PROTOC_C))
   message(FATAL_ERROR "Building ophunt takes protobuf-c with protoc-c, Jansson, libyaml and libzip. "
           "On Debian or Ubuntu:\n"

@@ -14,7 +14,7 @@ EXAMPLE = re.compile(r"^\$ (?:ophunt|scripts/run) (.*)\n((?:(?!\$ |```).*\n)*)",
 
 @unsanitized
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_examples_show_real_output_and_links_lead_somewhere(page, tmp_path, monkeypatch):
+def test_examples_show_real_output(page, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", path_with_torch())
     text = page.read_text()
     (tmp_path / "docs").symlink_to(ROOT / "docs")
@@ -23,8 +23,16 @@ def test_examples_show_real_output_and_links_lead_somewhere(page, tmp_path, monk
         lines = iter((done.stdout + done.stderr).splitlines())
         for line in shown.splitlines():
             assert line in ("", "...") or line in lines, (command, line)
-    for link in re.findall(r"\]\((?!http)([^)#]+)", text):
-        assert (page.parent / link).exists(), link
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
 
 
 @pytest.mark.parametrize("page", ["docs/commands.md", "docs/ophunt.1"])
