@@ -56,7 +56,7 @@ class Journal:
         self.skimming = False  # this lap will probably not be kept
         self.lock = threading.RLock()
         self.busy = False
-        self.lap_started = time.monotonic()
+        self.profiling_since = 0.0
         self.before = Totals()  # this lap
         self._may_profile = detail
         self._accounts: dict[Hashable, _Account] = defaultdict(_Account)
@@ -106,6 +106,7 @@ class Journal:
         stack = frames.outwards(sys._getframe())
         if not any(frame.f_code.co_filename.endswith(_RANGE_HOLDERS) for frame in stack):
             self.profiling = private.start_profiler()
+            self.profiling_since = time.monotonic()
 
     def _is_new(self, account: _Account) -> bool:
         again = account.changed and self._profiled_work < _PROFILED_AGAIN
@@ -182,7 +183,7 @@ class Journal:
                 private.keep_history(stacks=False, afresh=True)
                 self.transcript.skip(self._meter.clock())
                 self._skipped = True
-            self.before, self.lap_started = now, time.monotonic()
+            self.before = now
             return kept
 
     def end_long_lap(self) -> None:

@@ -134,6 +134,8 @@ class Pass:
             raise
         finally:
             self._shortener.fetching -= 1
+        if not self._given and not self._experience.surveyed and not self._shortener.resting:
+            self._shortener.pace.journal.profile()  # the batch is moved before any model is called
         self._given += 1
         return batch
 

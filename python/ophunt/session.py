@@ -54,6 +54,8 @@ class Session:
         private.wrap_backward(self._backward)
         private.wrap_optimizer_steps(self._update)
         private.replace(torch.optim.Optimizer, "__init__", self._make_optimizer)
+        for method in ("cuda", "to"):
+            private.replace(torch.nn.Module, method, self._move_module)
         dynamo.keep_out()
 
     def begin(self, settings: Settings) -> None:
@@ -94,6 +96,12 @@ class Session:
     def _make_optimizer(self, construct: Any, optimizer: Any, *args: Any, **kwargs: Any) -> None:
         construct(optimizer, *args, **kwargs)
         self._models.optimizers.add(optimizer)
+
+    def _move_module(self, move: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """The profiler has been stopped if the data took long to prepare."""
+        if not torch.compiler.is_compiling() and self._pace and not self._pace.beats:
+            self._pace.journal.profile()
+        return move(*args, **kwargs)
 
     def _after_fork(self) -> None:
         """A child can use the GPU only if its parent had not. Else it is a DataLoader's worker."""

@@ -38,7 +38,7 @@ class Watchdog:
     def _lap_is_too_long(self, pace: Pace) -> bool:
         lap = pace.journal
         setting_up = lap.profiling and pace.phase == Phase.SETUP
-        if setting_up and time.monotonic() - lap.lap_started > _PROFILED_SETUP:
+        if setting_up and time.monotonic() - lap.profiling_since > _PROFILED_SETUP:
             return True
         return pace.meter.totals().work - lap.before.work > journal.LONGEST_LAP
 

@@ -83,6 +83,20 @@ def test_each_block_has_its_operator_module_line_phase_and_kind(record):
     assert run.facts.parameter_bytes == run.facts.optimizer_bytes == (65 * 100 + 101 * 8) * FLOAT
 
 
+def test_a_move_to_the_gpu_is_named_after_the_profiler_has_rested(record):
+    run = record("""
+        batch()
+        torch.utils.swap_tensors(torch.ones(1), torch.ones(1))  # stops it, as a long set-up does
+        model = nn.Linear(64, 123).to("cuda")
+        optimizer = adam(model)
+        for x in DataLoader(torch.zeros(6, 64)):
+            train(model, optimizer, x.to("cuda"))
+        for x in DataLoader(torch.zeros(777, 64), 777):
+            model(x.to("cuda"))
+        """)
+    assert [run.blocks(rows * 64 * FLOAT)[0][0][0] for rows in (123, 777)] == ["to", "to"]
+
+
 def test_parts_that_are_called_directly_keep_their_paths(record):
     run = record("""
         class Net(nn.Module):
