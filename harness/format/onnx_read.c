@@ -2,7 +2,7 @@
 
 #include "harness/base/limits.h"
 #include "harness/format/formats.h"
-#include "harness/format/import.h"
+#include "harness/format/onnx_spell.h"
 #include "harness/format/prepass.h"
 #include "onnx.pb-c.h"
 
@@ -208,7 +208,6 @@ static oh_status read_operator(reader *r, const Onnx__NodeProto *proto, oh_nodes
     OH_TRY(oh_import_node(&r->im, proto->op_type, graph_names(r, proto->input, proto->n_input),
                           proto->n_input, graph_names(r, proto->output, proto->n_output),
                           proto->n_output, proto->n_attribute, &node));
-    *OH_PUSH(*list) = node;
     node->name = node_name(r, proto);
     if (current_call(r)) node->opset = current_call(r)->opset;
     if (!is_standard(proto->domain))
@@ -223,7 +222,7 @@ static oh_status read_operator(reader *r, const Onnx__NodeProto *proto, oh_nodes
                                     "pkg.onnxscript.rewriter.rule_name");
     if (rules && strstr(rules, "FuseBatchNorm"))
         oh_node_set_int(r->im.graph, node, OH_FOLDED_NORM, 1);
-    return OH_OK;
+    return oh_onnx_spell_out(&r->im, node, list);
 }
 
 /* 0 if there is none. */

@@ -99,3 +99,13 @@ oh_node *oh_grad_emit(oh_grad *g, const char *recipe) {
     }
     return node;
 }
+
+oh_node *oh_grad_emit_padded(oh_grad *g, const char *inputs, int count, const char *rest) {
+    oh_text recipe = {0};
+    oh_text_printf(&recipe, "%sGradient(%s ", g->node->op->name, inputs);
+    for (int i = g->node->input_count; i < count; i++) oh_text_printf(&recipe, "_ ");
+    oh_text_printf(&recipe, "%s", rest);
+    oh_node *node = oh_grad_emit(g, oh_text_string(&recipe));
+    oh_text_free(&recipe);
+    return node;
+}

@@ -36,7 +36,10 @@ struct oh_grad {
  * the type leaves the forward arguments out. The node is in the forward node's dialect; the
  * registry falls back to the other dialect if the name is only there. Never returns NULL. */
 oh_node *oh_grad_emit(oh_grad *g, const char *recipe);
-/* The same from blob ids, without the forward arguments. */
+/* Emits "<type>Gradient(<inputs> _ _ <rest>", with as many `_` as bring the forward node's inputs
+ * to `count`, so that what follows them has a fixed place. */
+oh_node *oh_grad_emit_padded(oh_grad *g, const char *inputs, int count, const char *rest);
+/* A node from blob ids, without the forward arguments. */
 oh_node *oh_grad_add_node(oh_grad *g, const char *type, const int *inputs, int input_count,
                           const int *outputs, int output_count);
 /* D<n> as a blob id. */

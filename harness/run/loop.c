@@ -8,7 +8,10 @@
 /* The loop's inputs and its body's. The body's outputs lack the first, and the loop's both. */
 enum { TRIPS, CONDITION, CARRIED };
 
-enum { MOST_PREDICTED_STEPS = 100000, MOST_TRIPS = 1 << 24 };
+/* Operators that the loops of one predicted iteration run: before they leave out trips that repeat,
+ * and at all. */
+enum { EXACT_STEPS = 100000, MOST_PREDICTED_STEPS = 2000000 };
+enum { MOST_TRIPS = 1 << 24 };
 
 typedef OH_VECTOR(oh_slot) slots;
 
@@ -143,7 +146,29 @@ static oh_status refuse_endless(const loop *l) {
                    l->trips, oh_graph_name(l->r->graph, output));
 }
 
+static oh_status check_work(const loop *l) {
+    if (computes(l) && l->trips >= MOST_TRIPS)
+        return oh_fail(l->r->err, OH_INVALID, "it has not ended after %d trips", MOST_TRIPS);
+    if (!computes(l) && l->r->loop_steps >= MOST_PREDICTED_STEPS)
+        return oh_fail(l->r->err, OH_INVALID,
+                       "loops may run at most %d operators in an iteration; make fewer trips",
+                       MOST_PREDICTED_STEPS);
+    return OH_OK;
+}
+
 /* A prediction leaves out trips that would repeat the last one. */
+static oh_status skip_trips(loop *l) {
+    if (l->limit > MOST_TRIPS && l->stacked) return refuse_endless(l);
+    if (l->stacked) l->trips = l->limit;
+    for (int i = 0; i < l->carried; i++) {
+        oh_tensor unknown = l->state[CARRIED + i].planned;
+        unknown.known = NULL;
+        oh_slot_describe(&l->state[CARRIED + i], &unknown, NULL);
+    }
+    oh_notes_add(l->r->env.assumptions, "A Loop's later trips take what its earlier ones do.");
+    return OH_OK;
+}
+
 static oh_status run_trips(loop *l) {
     oh_runner *r = l->r;
     int64_t goes_on = true;
@@ -151,20 +176,10 @@ static oh_status run_trips(loop *l) {
     OH_TRY(read_scalar(l, l->node->inputs[CONDITION], "its condition", &goes_on));
     for (bool sized = apply_given_shapes(l); goes_on && l->trips < l->limit;
          sized = apply_given_shapes(l)) {
-        const bool spent =
-            computes(l) ? l->trips >= MOST_TRIPS : r->loop_steps >= MOST_PREDICTED_STEPS;
-        if (spent && computes(l))
-            return oh_fail(r->err, OH_INVALID, "it has not ended after %d trips", MOST_TRIPS);
-        if (spent && l->trips > 1 && !l->steady) return refuse_endless(l);
+        OH_TRY(check_work(l));
+        const bool spent = !computes(l) && r->loop_steps >= EXACT_STEPS;
         if (l->steady && (spent || l->follows_data)) {
-            if (l->limit > MOST_TRIPS && l->stacked) return refuse_endless(l);
-            if (l->stacked) l->trips = l->limit;
-            for (int i = 0; i < l->carried; i++) {
-                oh_tensor unknown = l->state[CARRIED + i].planned;
-                unknown.known = NULL;
-                oh_slot_describe(&l->state[CARRIED + i], &unknown, NULL);
-            }
-            oh_notes_add(r->env.assumptions, "A Loop's later trips take what its earlier ones do.");
+            OH_TRY(skip_trips(l));
             break;
         }
         if (l->follows_data && l->trips > 1 && l->limit > MOST_TRIPS && !sized)

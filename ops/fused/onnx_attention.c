@@ -234,10 +234,7 @@ static oh_status derive_attention(oh_grad *g) {
             return oh_fail(g->err, OH_INVALID,
                            "only its first output has a gradient; export the model without its "
                            "cache and its attention weights");
-    const char *absent = &"_ _ _ _ "[2 * (g->node->input_count - MASK)];
-    oh_grad_emit(g,
-                 oh_arena_printf(&g->graph->arena,
-                                 "AttentionGradient(I* %s O0 O4 G0) -> D0 D1 D2 D3 D4 D5", absent));
+    oh_grad_emit_padded(g, "I*", SAVED_Y, "O0 O4 G0) -> D0 D1 D2 D3 D4 D5");
     return OH_OK;
 }
 

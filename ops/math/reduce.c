@@ -274,3 +274,50 @@ const oh_op oh_op_cum_sum = {
     .derive = derive_cum_sum,
     OH_CASES(cum_sum_cases),
 };
+
+enum { PRODUCT_DY = 2 };
+
+static oh_status cum_prod_plan(oh_call *c) {
+    if (c->in_count > PRODUCT_DY) {
+        OH_TRY(oh_expect_dtype(c, PRODUCT_DY, "the output's gradient", c->in[0].dtype));
+        OH_TRY(oh_expect_shape(c, PRODUCT_DY, "the output's gradient", c->in[0].shape));
+    }
+    return cum_sum_plan(c);
+}
+
+static void cum_prod_run(oh_call *c) {
+    const math_walk kept = walk_of(c->state, false), summed = walk_of(c->state, true);
+    const bool backward = c->in_count > PRODUCT_DY,
+               exclusive = oh_node_int(c->node, "exclusive", 0),
+               reverse = oh_node_int(c->node, "reverse", 0);
+    OH_LAUNCH_COSTLY(c, running_product, kept.count, summed.count + 1, .x = c->in[0].data,
+                     .y = c->out[0].data, .dtype = c->in[0].dtype,
+                     .exclusive = exclusive || backward, .reverse = reverse, .kept = kept,
+                     .summed = summed);
+    OH_LAUNCH_COSTLY(c, running_product_gradient, backward ? kept.count : 0, summed.count + 1,
+                     .x = c->in[0].data, .dy = c->in[PRODUCT_DY].data, .dx = c->out[0].data,
+                     .dtype = c->in[0].dtype, .exclusive = exclusive, .reverse = reverse,
+                     .kept = kept, .summed = summed);
+}
+
+static const oh_case cum_prod_cases[] = {
+    {"through a zero", .in = {"4 = 2 3 0 5", "scalar:int64 = 0"}, .out = {"4 = 2 6 0 0"}},
+    {"exclusive, backwards", "exclusive=1 reverse=1", .in = {"3 = 1 2 3", "scalar:int64 = 0"},
+     .out = {"3 = 6 3 1"}},
+};
+
+#define CUM_PROD_OP(id, type, inputs, sentence, ...)                                               \
+    const oh_op oh_op_##id = {.name = type,                                                        \
+                              .doc = sentence,                                                     \
+                              .dialects = OH_IN_ONNX,                                              \
+                              OH_INPUTS(inputs, inputs),                                           \
+                              OH_OUTPUTS(1, 1),                                                    \
+                              .args = "exclusive reverse",                                         \
+                              .variant = ONE,                                                      \
+                              .plan = cum_prod_plan,                                               \
+                              .run = cum_prod_run,                                                 \
+                              __VA_ARGS__}
+
+CUM_PROD_OP(cum_prod, "CumProd", 2, "Running products along an axis.",
+            .gradient = "CumProdGradient(I0 I1 G0) -> D0", OH_CASES(cum_prod_cases));
+CUM_PROD_OP(cum_prod_gradient, "CumProdGradient", 3, "The gradient of CumProd.", OH_NO_CASES);

@@ -92,3 +92,32 @@ OH_KERNEL(running_sum, 2, const void *x; void *y; oh_dtype dtype; bool exclusive
         total = next;
     }
 }
+
+OH_KERNEL(running_product, 2, const void *x; void *y; oh_dtype dtype; bool exclusive, reverse;
+          math_walk kept, summed;) {
+    const math_offsets start = math_walk_at(&a.kept, i);
+    double total = 1;
+    for (int64_t j = 0; j < a.summed.count; j++) {
+        const int64_t at =
+            math_walk_to(&a.summed, a.reverse ? a.summed.count - 1 - j : j, start).at[0];
+        const double next = total * oh_load(a.x, a.dtype, at);
+        oh_store(a.y, a.dtype, at, a.exclusive ? total : next);
+        total = next;
+    }
+}
+
+/* dX starts as the exclusive products. Against their direction, each is multiplied by what the
+ * later outputs make of it, so that nothing is divided by a zero of X. */
+OH_KERNEL(running_product_gradient, 3, const void *x, *dy; void *dx; oh_dtype dtype; bool exclusive, reverse;
+          math_walk kept, summed;) {
+    const math_offsets start = math_walk_at(&a.kept, i);
+    double later = 0;
+    for (int64_t j = 0; j < a.summed.count; j++) {
+        const int64_t at =
+            math_walk_to(&a.summed, a.reverse ? j : a.summed.count - 1 - j, start).at[0];
+        const double dy = oh_load(a.dy, a.dtype, at);
+        if (!a.exclusive) later += dy;
+        oh_store(a.dx, a.dtype, at, later * oh_load(a.dx, a.dtype, at));
+        later = later * oh_load(a.x, a.dtype, at) + (a.exclusive ? dy : 0);
+    }
+}

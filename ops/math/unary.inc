@@ -49,6 +49,8 @@ SMOOTH_OP(sigmoid, "Sigmoid", SIGMOID, BOTH, "", "O0", "1 / (1 + exp(-X)).",
           "-0.5 2", "0.3775407 0.8807971");
 SMOOTH_OP(silu, "Silu", SILU, ONNX, "", "I0", "X sigmoid(X), as PyTorch's one kernel.",
           "-0.5 2", "-0.1887703 1.761594");
+SMOOTH_OP(onnx_swish, "Swish", SILU, ONNX, "alpha", "I0", "X sigmoid(alpha X).",
+          "-0.5 2", "-0.1887703 1.761594");
 SMOOTH_OP(sin, "Sin", SIN, BOTH, "", "I0", "The sine.",
           "-0.5 2", "-0.4794255 0.9092974");
 DY_FIRST_OP(sinh, "Sinh", SINH, "", "I0", "The hyperbolic sine.",

@@ -69,7 +69,7 @@ OH_SHARED double unary_value(unary_rule rule, double x) {
     case UNARY_SHRINK: return x < -p ? x + q : x > p ? x - q : 0;
     case UNARY_SIGMOID: return unary_logistic(x);
     case UNARY_SIGN: return (x > 0) - (x < 0);
-    case UNARY_SILU: return x * unary_logistic(x);
+    case UNARY_SILU: return x * unary_logistic(p * x);
     case UNARY_SIN: return sin(x);
     case UNARY_SINH: return sinh(x);
     case UNARY_SOFTPLUS: return unary_softplus(x);
@@ -127,7 +127,7 @@ OH_SHARED double unary_slope(unary_rule rule, double x) {
         return t + x * (1 - t * t) * unary_logistic(x);
     }
     case UNARY_SHRINK: return fabs(x) > p;
-    case UNARY_SILU: return unary_logistic(x) * (1 + x * (1 - unary_logistic(x)));
+    case UNARY_SILU: return unary_logistic(p * x) * (1 + p * x * (1 - unary_logistic(p * x)));
     case UNARY_SIN: return cos(x);
     case UNARY_SINH: return cosh(x);
     case UNARY_SOFTPLUS: return unary_logistic(x);

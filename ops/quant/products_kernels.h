@@ -2,9 +2,9 @@
  * the operands' scales. A double holds such a sum exactly. */
 #pragma once
 
-#include "harness/op/window_library.h"
 #include "ops/math/walk.h"
 #include "ops/quant/linear_kernels.h"
+#include "ops/window/position.h"
 
 typedef struct {
     const void *x, *w;
@@ -40,19 +40,6 @@ OH_KERNEL(quant_mat_mul, 8, quant_product p; int64_t m, n, k; math_walk batch;) 
     quant_store_sum(&a.p, i, row, output, sum);
 }
 
-/* Where one tap of the window at `out` lies in a channel; negative in the padding. */
-OH_SHARED int64_t quant_tap_position(const oh_window_axis *axis, int64_t out, int64_t tap) {
-    int64_t position = 0, stride = 1;
-    for (int k = OH_WINDOW_AXES - 1; k >= 0; k--) {
-        const int64_t at = out % axis[k].out * axis[k].stride - axis[k].pad +
-                           tap % axis[k].kernel * axis[k].dilation;
-        if (at < 0 || at >= axis[k].in) return -1;
-        position += at * stride;
-        stride *= axis[k].in, out /= axis[k].out, tap /= axis[k].kernel;
-    }
-    return position;
-}
-
 OH_KERNEL(quant_conv, 8, quant_product p; int64_t x_area, y_area, taps; oh_window window;) {
     const int64_t filter = i / a.y_area % a.window.filters, image = i / a.y_area / a.window.filters;
     const int64_t channels = a.window.channels / a.window.groups;
@@ -63,7 +50,7 @@ OH_KERNEL(quant_conv, 8, quant_product p; int64_t x_area, y_area, taps; oh_windo
                  w_zero = quant_load_or(a.p.w_zero, a.p.w_type, output, 0);
     double sum = quant_load_or(a.p.bias, OH_I32, filter, 0);
     for (int64_t tap = 0; tap < a.taps; tap++) {
-        const int64_t position = quant_tap_position(a.window.axis, i % a.y_area, tap);
+        const int64_t position = oh_window_position(a.window.axis, i % a.y_area, tap);
         for (int64_t j = 0; j < channels && position >= 0; j++)
             sum +=
                 (oh_load_any(a.p.x, a.p.x_type, (first + j) * a.x_area + position) - x_zero) *

@@ -196,9 +196,7 @@ static oh_status layer_plan(oh_call *c) {
 }
 
 static oh_status derive_layer(oh_grad *g) {
-    const char *absent = &"_ _ _ _ _ "[(ptrdiff_t)2 * (g->node->input_count - BIAS)];
-    oh_grad_emit(g, oh_arena_printf(&g->graph->arena, "%sGradient(I* %s O0 O3 G0 G1 G2) -> D*",
-                                    g->node->type, absent));
+    oh_grad_emit_padded(g, "I*", SAVED_Y, "O0 O3 G0 G1 G2) -> D*");
     return OH_OK;
 }
 

@@ -104,9 +104,7 @@ static oh_status derive_fourier(oh_grad *g) {
     const oh_node *node = g->node;
     if (node->op->variant == STFT && node->input_count > WINDOW && g->wanted[WINDOW])
         return oh_fail(g->err, OH_INVALID, "its window has no gradient; --freeze what makes it");
-    const char *absent = &"_ _ _ "[(ptrdiff_t)2 * (node->input_count - 1)];
-    oh_grad_emit(g, oh_arena_printf(&g->graph->arena, "%sGradient(S0 I1 I2 I3 %s G0) -> D0",
-                                    node->type, absent));
+    oh_grad_emit_padded(g, "S0 I1 I2 I3", DY, "G0) -> D0");
     return OH_OK;
 }
 

@@ -71,6 +71,57 @@ const oh_op oh_op_reverse_sequence = {
     OH_CASES(reverse_cases),
 };
 
+static oh_status center_plan(oh_call *c) {
+    const oh_shape *x = &c->in[0].shape;
+    oh_int_list sides, axes;
+    OH_TRY(oh_need_int_list(c, 1, "shape", x->rank, &sides));
+    OH_TRY(oh_read_int_list(c, OH_NO_INPUT, "axes", x->rank, &axes));
+    OH_TRY(oh_check_axes(c, &axes, x->rank));
+    if (sides.count != (axes.given ? axes.count : x->rank))
+        return oh_plan_fail(c, "shape must have a value for each of the axes");
+    oh_shape checked = OH_SCALAR, y = *x;
+    OH_TRY(oh_append_dims(c, &checked, sides.item, sides.count));
+    for (int i = 0; i < sides.count; i++) y.dim[axes.given ? axes.item[i] : i] = sides.item[i];
+    oh_plan_output(c, 0, c->in[0].dtype, y);
+    return OH_OK;
+}
+
+static void center_run(oh_call *c) {
+    const oh_tensor *x = &c->in[0], *y = &c->out[0];
+    oh_box box = oh_box_dense(x->shape);
+    oh_shape_strides(&y->shape, box.to_stride);
+    for (int axis = 0; axis < x->shape.rank; axis++) {
+        const int64_t side = box.shape.dim[axis] = oh_min(x->shape.dim[axis], y->shape.dim[axis]);
+        box.from_offset += (x->shape.dim[axis] - side) / 2 * box.from_stride[axis];
+        box.to_offset += (y->shape.dim[axis] - side) / 2 * box.to_stride[axis];
+    }
+    oh_run_zero(c, y->data, oh_tensor_bytes(y));
+    oh_run_move(c, y, x, &box);
+}
+
+static oh_status derive_center(oh_grad *g) {
+    oh_grad_emit(g, "!Shape(S0) -> T0");
+    oh_grad_emit(g, "!CenterCropPad(G0 T0) -> D0");
+    return OH_OK;
+}
+
+static const oh_case center_cases[] = {{"pads the rows and crops the columns",
+                                        .in = {"1x4 = 1 2 3 4", "2:int64 = 2 2"},
+                                        .out = {"2x2 = 2 3 0 0"}}};
+
+const oh_op oh_op_center_crop_pad = {
+    .name = "CenterCropPad",
+    .doc = "The middle of the input, cropped or padded with zeros to a shape.",
+    .dialects = OH_IN_ONNX,
+    OH_INPUTS(2, 2),
+    OH_OUTPUTS(1, 1),
+    .args = "axes",
+    .plan = center_plan,
+    .run = center_run,
+    .derive = derive_center,
+    OH_CASES(center_cases),
+};
+
 enum { CACHE, UPDATE, STARTS };
 
 static oh_status scatter_plan(oh_call *c) {

@@ -111,6 +111,59 @@ const oh_op oh_op_cast_like = {
     OH_CASES(cast_like_cases),
 };
 
+static oh_status bit_cast_plan(oh_call *c) {
+    oh_dtype dtype;
+    OH_TRY(oh_read_dtype(c, "to", OH_UNSET, &dtype));
+    if (oh_dtype_bits(dtype) != oh_dtype_bits(c->in[0].dtype))
+        return oh_plan_fail(c, "%s and %s differ in width", oh_dtype_name(c->in[0].dtype),
+                            oh_dtype_name(dtype));
+    oh_plan_view(c, 0, 0, c->in[0].shape);
+    if (oh_wants_output(c, 0)) c->out[0].dtype = dtype;
+    return OH_OK;
+}
+
+static const oh_case bit_cast_cases[] = {
+    {"the bits of 1", "to=6", {"1 = 1"}, {"1:int32 = 1065353216"}},
+    {"another width", "to=7", {"1"}, .fails = "differ in width"},
+};
+
+const oh_op oh_op_bit_cast = {
+    .name = "BitCast",
+    .doc = "A view of the same bits as another element type.",
+    .dialects = OH_IN_ONNX,
+    OH_INPUTS(1, 1),
+    OH_OUTPUTS(1, 1),
+    .args = "to",
+    .plan = bit_cast_plan,
+    .gradient = OH_NO_GRADIENT,
+    OH_CASES(bit_cast_cases),
+};
+
+static oh_status bitwise_not_plan(oh_call *c) {
+    if (c->in[0].dtype < OH_I8 || c->in[0].dtype > OH_U64)
+        return oh_plan_fail(c, "the input must be integers");
+    return oh_plan_like_input(c);
+}
+
+static void bitwise_not_run(oh_call *c) {
+    OH_LAUNCH(c, tensor_flip_bits, oh_tensor_bytes(&c->out[0]), c->in[0].data, c->out[0].data);
+}
+
+static const oh_case bitwise_not_cases[] = {
+    {"two's complement", .in = {"2:int32 = 0 -300"}, .out = {"2:int32 = -1 299"}}};
+
+const oh_op oh_op_bitwise_not = {
+    .name = "BitwiseNot",
+    .doc = "~X.",
+    .dialects = OH_IN_ONNX,
+    OH_INPUTS(1, 1),
+    OH_OUTPUTS(1, 1),
+    .plan = bitwise_not_plan,
+    .run = bitwise_not_run,
+    .gradient = OH_NO_GRADIENT,
+    OH_CASES(bitwise_not_cases),
+};
+
 static oh_status float_to_half_plan(oh_call *c) {
     OH_TRY(oh_expect_dtype(c, 0, "the input", OH_F32));
     return plan_cast_to(c, OH_F16);

@@ -17,3 +17,8 @@ OH_KERNEL(tensor_cast_narrow, 2, const void *x; void *y; int64_t count; oh_dtype
     for (int64_t at = i * OH_NARROW_GROUP; at < (i + 1) * OH_NARROW_GROUP && at < a.count; at++)
         oh_store_any(a.y, a.to, at, oh_load_any(a.x, a.from, at) * a.factor, a.saturates);
 }
+
+/* One item for each byte. */
+OH_KERNEL(tensor_flip_bits, 2, const uint8_t *x; uint8_t *y;) {
+    a.y[i] = (uint8_t)~a.x[i];
+}

@@ -5,6 +5,7 @@ import warnings
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from onnx.backend.test.case.node import collect_testcases
 from onnx.reference import ReferenceEvaluator
@@ -48,7 +49,15 @@ def as_type(arrays, old, new):
 
 def takes_half(node, inputs):
     """Whether the operator's float inputs and its result can all be float16."""
-    if node.domain or node.op_type in ("Cast", "CastLike", "If", "Loop", "Dropout", "Bernoulli"):
+    if node.domain or node.op_type in (
+        "BitCast",
+        "Cast",
+        "CastLike",
+        "If",
+        "Loop",
+        "Dropout",
+        "Bernoulli",
+    ):
         return False
     if not all(isinstance(x, np.ndarray) for x in inputs):
         return False
@@ -76,3 +85,38 @@ def test_half_precision_gives_float32s_results_rounded(cases, tmp_path):
     result = answer("test", tmp_path)
     print(result["passed"], "passed,", result["skipped"], "skipped")
     assert result["failures"] == [] and result["passed"] > 10 * result["skipped"]
+
+
+@pytest.mark.parametrize(
+    "kind, gates, attributes",
+    [
+        ("RNN", 1, {"activations": ["LeakyRelu", "Softsign"], "activation_alpha": [0.3]}),
+        ("GRU", 3, {}),
+        ("GRU", 3, {"linear_before_reset": 1, "clip": 0.7}),
+        ("LSTM", 4, {"clip": 0.7}),
+        ("LSTM", 4, {"input_forget": 1}),
+        ("LSTM", 4, {"activations": ["Sigmoid", "Softsign", "Relu"] * 2}),
+    ],
+)
+def test_recurrent_layers_give_onnx_runtimes_values(tmp_path, kind, gates, attributes):
+    """ONNX's own cases have one direction, and no lengths."""
+    random, rows = np.random.default_rng(0), gates * 5
+    sizes = {"x": (4, 3, 2), "w": (2, rows, 2), "r": (2, rows, 5), "b": (2, 2 * rows), "n": (3,)}
+    sizes |= {"h": (2, 3, 5)} | ({"c": (2, 3, 5), "p": (2, 15)} if kind == "LSTM" else {})
+    feeds = {name: random.uniform(-1, 1, dims).astype("f") for name, dims in sizes.items()}
+    feeds["n"] = np.int32([4, 1, 3])
+    outputs = ["y", "last_h", "last_c"][: 2 + (kind == "LSTM")]
+    make = onnx.helper
+    node = make.make_node(
+        kind, feeds, outputs, hidden_size=5, direction="bidirectional", **attributes
+    )
+    inputs = [
+        make.make_tensor_value_info(name, make.np_dtype_to_tensor_dtype(x.dtype), x.shape)
+        for name, x in feeds.items()
+    ]
+    graph = make.make_graph([node], kind, inputs, map(make.make_empty_tensor_value_info, outputs))
+    model = make.make_model_gen_version(graph, opset_imports=[make.make_opsetid("", 14)])
+    expected = onnxruntime.InferenceSession(model.SerializeToString()).run(None, feeds)
+    write(tmp_path, model, feeds.values(), expected)
+    result = answer("test", tmp_path)
+    assert (result["passed"], result["failures"]) == (1, [])
