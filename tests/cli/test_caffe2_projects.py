@@ -5,13 +5,34 @@ import shutil
 import pytest
 from program import REFERENCE, answer, needs_standin, ophunt, peak, reference, refusal, table, write
 
-RECURRENT = """gru layer_norm_lstm lstm lstm_forward_only lstm_last lstm_memonger lstm_recomputed
-    lstm_two_layers milstm rnn seq2seq_none seq2seq_regular""".split()
+RECURRENT = [
+    "gru",
+    "layer_norm_lstm",
+    "lstm",
+    "lstm_forward_only",
+    "lstm_last",
+    "lstm_memonger",
+    "lstm_recomputed",
+    "lstm_two_layers",
+    "milstm",
+    "rnn",
+    "seq2seq_none",
+    "seq2seq_regular",
+]
 LISTS = [f"lists_{name}" for name in ("adagrad", "adam", "merged", "momentum", "row_wise")]
 STEPS = ["--dim", "seq=6", "--batch", 3]
 ITEMS = ["--input", "indices=5", "--input", "lengths=3", "--input", "label=3"]
-PROJECTS = """char_rnn densepose_e2e dlrm_sgd nonlocal_affine rn50_fp16_compute rn50_null seq2seq
-    vmz_r3d zoo_faster_rcnn_c4""".split()
+PROJECTS = [
+    "char_rnn",
+    "densepose_e2e",
+    "dlrm_sgd",
+    "nonlocal_affine",
+    "rn50_fp16_compute",
+    "rn50_null",
+    "seq2seq",
+    "vmz_r3d",
+    "zoo_faster_rcnn_c4",
+]
 
 
 @pytest.fixture(scope="module")

@@ -59,6 +59,10 @@ class Machine:
         for path in [folder, *folder.rglob("*")] if self.user else []:
             os.chown(path, self.user, OTHER_GROUP, follow_symlinks=False)
 
+    def prepare_child(self):
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # a shell's background job ignores it
+        forbid(self.forbidden)
+
     def popen(self, command, cwd=None):
         identity = {"user": self.user, "group": self.user, "extra_groups": [OTHER_GROUP]}
         return subprocess.Popen(
@@ -68,7 +72,7 @@ class Machine:
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
-            preexec_fn=lambda: forbid(self.forbidden),
+            preexec_fn=self.prepare_child,
             **(identity if self.user else {}),
         )
 

@@ -11,9 +11,7 @@ from program import ROOT, ophunt, write
 
 # `-m torch` selects these tests, and the sanitized run leaves them out.
 starts_torch = pytest.mark.torch
-slow = pytest.mark.skipif(
-    not os.environ.get("OPHUNT_SLOW"), reason="slow; OPHUNT_SLOW=1 runs it"
-)
+slow = pytest.mark.skipif(not os.environ.get("OPHUNT_SLOW"), reason="slow; OPHUNT_SLOW=1 runs it")
 
 
 @functools.lru_cache(maxsize=None)

@@ -33,7 +33,8 @@ class Attention(nn.Module):
 
     def forward(self, x):
         x = self.norm(x)
-        parts = [f(x).unflatten(2, (-1, self.size)).transpose(1, 2) for f in (self.q, self.k, self.v)]
+        layers = self.q, self.k, self.v
+        parts = [layer(x).unflatten(2, (-1, self.size)).transpose(1, 2) for layer in layers]
         y = F.scaled_dot_product_attention(*parts, is_causal=True, enable_gqa=self.grouped)
         return y.transpose(1, 2).flatten(2).square().mean()
 

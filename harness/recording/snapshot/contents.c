@@ -8,12 +8,12 @@
 
 enum { MOST_RECORDS = 100 * 1000 * 1000 };
 
+// clang-format off
 #define KEYS(KEY)                                                                                  \
-    KEY(action)                                                                                    \
-    KEY(addr)                                                                                      \
-    KEY(address) KEY(blocks) KEY(device) KEY(device_free) KEY(frames) KEY(history)                 \
-        KEY(is_expandable) KEY(real_size) KEY(requested_size) KEY(segment_pool_id)                 \
-            KEY(segment_type) KEY(size) KEY(state) KEY(stream) KEY(time_us) KEY(total_size)
+    KEY(action) KEY(addr) KEY(address) KEY(blocks) KEY(device) KEY(device_free) KEY(frames)        \
+    KEY(history) KEY(is_expandable) KEY(real_size) KEY(requested_size) KEY(segment_pool_id)        \
+    KEY(segment_type) KEY(size) KEY(state) KEY(stream) KEY(time_us) KEY(total_size)
+// clang-format on
 
 typedef struct {
     oh_pickle *pickle;
