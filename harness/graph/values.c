@@ -81,8 +81,8 @@ static oh_status count_outputs(oh_node *node, void *count) {
 static void hand_out_uses(const walk *w) {
     oh_values *values = w->values;
     oh_use *next = values->all_uses = oh_realloc(NULL, (size_t)w->found.count, sizeof(oh_use));
-    for (oh_value *value = values->items; value < values->items + values->count; value++)
-        value->uses = next += value->use_count;
+    for (int i = 0; i < values->count; i++)
+        values->items[i].uses = next += values->items[i].use_count;
     for (int i = w->found.count - 1; i >= 0; i--) {
         oh_value *value = &values->items[w->found.items[i].value];
         values->all_uses[--value->uses - values->all_uses] = w->found.items[i].use;

@@ -126,8 +126,8 @@ static const char *input_with_batch(const oh_resolver *r) {
     const oh_graph *graph = r->job->graph;
     bool has_lists = false;
     const char *name = NULL;
-    for (const oh_feed *feed = graph->feeds.items; feed < graph->feeds.items + graph->feeds.count;
-         feed++) {
+    for (int index = 0; index < graph->feeds.count; index++) {
+        const oh_feed *feed = &graph->feeds.items[index];
         has_lists |= r->uses[feed->blob].holds_items;
         if (!name && feed->batched && !r->uses[feed->blob].holds_lengths &&
             feed->value.shape.dim[feed->batch_axis] == r->job->workload.batch)

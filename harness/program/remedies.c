@@ -212,8 +212,10 @@ static bool update_holds_much(const search *s) {
     const oh_holders *holders = &s->answer->need->holders;
     const oh_failure *failure = &s->answer->run.failure;
     int64_t bytes = 0;
-    for (const oh_holder *h = holders->items; h < holders->items + holders->count; h++)
+    for (int i = 0; i < holders->count; i++) {
+        const oh_holder *h = &holders->items[i];
         if (h->site.phase == OH_PHASE_UPDATE && h->kind != OH_KIND_OPTIMIZER) bytes += h->bytes;
+    }
     return bytes > s->need / 100 ||
            (failure->happened && failure->asker.site.phase == OH_PHASE_UPDATE);
 }

@@ -126,7 +126,8 @@ static void fold(groups *all, bool only_alike, bool fails) {
 
 static int hide_below(groups *all, int64_t least) {
     int shown = 0;
-    for (group *g = all->items; g < all->items + all->count; g++) {
+    for (int index = 0; index < all->count; index++) {
+        group *g = &all->items[index];
         g->is_hidden = !g->has_focus && llabs(g->added) < least;
         shown += !g->is_hidden;
     }
@@ -182,7 +183,8 @@ void oh_report_modules(oh_document *doc, const oh_trace *trace) {
         add_remark(doc, "held before", opening->usage.tensor - opening->delta);
     int hidden = 0;
     int64_t hidden_bytes = 0;
-    for (const group *g = all.items; g < all.items + all.count; g++) {
+    for (int index = 0; index < all.count; index++) {
+        const group *g = &all.items[index];
         if (!g->is_hidden) add_group(doc, g, fails);
         hidden += g->is_hidden;
         hidden_bytes += g->is_hidden ? g->added : 0;

@@ -63,8 +63,8 @@ void oh_render_html(const oh_document *doc, const json_t *data, oh_text *out) {
                    "style-src 'unsafe-inline'; script-src 'unsafe-inline'\">\n"
                    "<title>ophunt report</title>\n<style>\n%s</style>\n<body>\n",
                    style);
-    for (const oh_part *part = doc->parts.items; part < doc->parts.items + doc->parts.count;
-         part++) {
+    for (int index = 0; index < doc->parts.count; index++) {
+        const oh_part *part = &doc->parts.items[index];
         if (part->kind == OH_GRID)
             add_grid(part, out);
         else

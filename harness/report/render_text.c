@@ -41,8 +41,8 @@ void oh_render_table(const oh_document *doc, bool colour, oh_text *out) {
                                           [OH_GOOD_NEWS] = "1;32",
                                           [OH_DOUBTFUL_NEWS] = "1;33",
                                           [OH_BAD_NEWS] = "1;31"};
-    for (const oh_part *part = doc->parts.items; part < doc->parts.items + doc->parts.count;
-         part++) {
+    for (int index = 0; index < doc->parts.count; index++) {
+        const oh_part *part = &doc->parts.items[index];
         if (part->kind == OH_GRID) {
             add_aligned_grid(part, out);
             continue;
@@ -93,8 +93,8 @@ static void add_markdown_grid(const oh_part *grid, oh_text *out) {
 }
 
 void oh_render_markdown(const oh_document *doc, oh_text *out) {
-    for (const oh_part *part = doc->parts.items; part < doc->parts.items + doc->parts.count;
-         part++) {
+    for (int index = 0; index < doc->parts.count; index++) {
+        const oh_part *part = &doc->parts.items[index];
         const bool continues = part > doc->parts.items && part[-1].kind == part->kind &&
                                (part->kind == OH_DETAIL || part->kind == OH_CODE);
         if (out->length && !continues) oh_text_putc(out, '\n');
@@ -132,8 +132,8 @@ static void add_csv_cell(const char *text, bool numeric, oh_text *out) {
 }
 
 void oh_render_csv(const oh_document *doc, oh_text *out) {
-    for (const oh_part *grid = doc->parts.items; grid < doc->parts.items + doc->parts.count;
-         grid++) {
+    for (int index = 0; index < doc->parts.count; index++) {
+        const oh_part *grid = &doc->parts.items[index];
         for (int i = 0; i < grid->cells.count; i++) {
             add_csv_cell(grid->cells.items[i], is_numeric(grid, i), out);
             oh_text_putc(out, (i + 1) % grid->columns ? ',' : '\n');

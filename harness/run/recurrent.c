@@ -213,8 +213,8 @@ static oh_status finish_link(const recurrence *n, const step_link *link, int64_t
 static oh_status run_step(recurrence *n, int64_t step) {
     oh_runner *r = n->r;
     OH_TRY(set_timestep(n, (int32_t)step));
-    for (const accumulation *a = n->of_outputs.items; a < n->of_outputs.items + n->of_outputs.count;
-         a++) {
+    for (int index = 0; index < n->of_outputs.count; index++) {
+        const accumulation *a = &n->of_outputs.items[index];
         const held total = steps_of(a->total, step + 1, 1), part = steps_of(a->sequence, step, 1);
         OH_TRY(combine(n, &total, ADD, &part));
     }

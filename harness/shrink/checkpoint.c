@@ -109,8 +109,8 @@ static void rewrite(const planner *p, oh_shrunk *made) {
                   .edit = {.list = &graph->nodes},
                   .of_node = oh_alloc((size_t)graph->node_count, sizeof(twin)),
                   .of_blob = oh_alloc((size_t)graph->blobs.count, sizeof(twin))};
-    for (const oh_module_call *call = p->calls.items; call < p->calls.items + p->calls.count;
-         call++) {
+    for (int index = 0; index < p->calls.count; index++) {
+        const oh_module_call *call = &p->calls.items[index];
         if (!p->chosen[call->module]) continue;
         made->extra_compute += call->multiply_adds / p->measures.forward_multiply_adds;
         for (int at = call->first; at <= call->last; at++)

@@ -46,8 +46,10 @@ static void find_shared_and_named(oh_facts *f) {
         mark_blobs(f, node->outputs, node->output_count, shared, named);
         mark_blobs(f, node->controls, node->control_count, false, true);
     }
-    for (const oh_value *v = f->values.items; v < f->values.items + f->values.count; v++)
+    for (int value = 0; value < f->values.count; value++) {
+        const oh_value *v = &f->values.items[value];
         for (int i = 0; i < v->use_count; i++) f->of_blob[v->blob].shared |= v->uses[i].in_subnet;
+    }
 }
 
 static int last_read_of(const oh_facts *f, const oh_value *value) {

@@ -24,6 +24,8 @@ needs_external = pytest.mark.skipif(
 needs_standin = pytest.mark.skipif(
     not (BUILD / "ophunt-standin").exists(), reason="built without CUDA, so there is no stand-in"
 )
+# The leak checker misreads the thread-local blocks of libraries that are loaded late, and crashes.
+ASAN_OPTIONS = "exitcode=99:intercept_tls_get_addr=0:quarantine_size_mb=32"
 unsanitized = pytest.mark.skipif(SANITIZED, reason="too slow or too large under the sanitizers")
 
 
@@ -31,7 +33,7 @@ def ophunt(*arguments, status=(0, 1), standin=None, limits=None, program=None, *
     """`standin` selects the stand-in's executable, with these OPHUNT_STANDIN_ settings."""
     environment = {f"OPHUNT_STANDIN_{key}": str(value) for key, value in (standin or {}).items()}
     # A sanitizer's finding must not look like one of the program's own exit statuses.
-    environment.update(ASAN_OPTIONS="exitcode=99", UBSAN_OPTIONS="exitcode=99")
+    environment.update(ASAN_OPTIONS=ASAN_OPTIONS, UBSAN_OPTIONS="exitcode=99")
 
     def apply_limits():
         for name, value in (limits or {}).items():

@@ -1,7 +1,7 @@
 """The card table, and finding a card by the name that people have for it."""
 
 import pytest
-from program import answer, refusal
+from program import answer, refusal, unsanitized
 
 MIB = 2**20
 
@@ -36,6 +36,7 @@ def test_names_as_nvidia_smi_prints_them(printed, name):
     assert card_named(printed)["name"] == name
 
 
+@unsanitized
 def test_every_card_is_found_by_its_name_and_its_key():
     cards = answer("cards")["cards"]
     for card in cards:

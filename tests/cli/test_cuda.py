@@ -3,7 +3,7 @@
 import itertools
 
 import pytest
-from program import BUILD, MIB, answer, needs_standin, ophunt
+from program import BUILD, MIB, answer, needs_standin, ophunt, unsanitized
 
 FULL_SIZE = {"SKIP_MATH": 1}
 
@@ -40,6 +40,7 @@ def test_cbnet_fails_where_the_prediction_says():
 
 
 @needs_standin
+@unsanitized
 def test_a_large_gpu_stands_in_for_a_small_card():
     gpu = {**FULL_SIZE, "MIB": 40000}
     ophunt("cbnet-dual-x152", "--gpu", 0, standin=gpu, status=0)
@@ -76,12 +77,13 @@ def test_a_librarys_limit_is_not_called_out_of_memory():
 
 @needs_standin
 def test_another_process_is_reported_and_not_counted_as_ours():
-    gpu = {"OTHERS_MIB": 3000}
+    gpu = {**FULL_SIZE, "OTHERS_MIB": 3000}
     assert "another process" in ophunt("small-convnet", "--gpu", 0, standin=gpu).stderr
     assert answer("small-convnet", "--gpu", 0, standin=gpu)["peak"]["device_bytes"] < 600 * MIB
 
 
 @needs_standin
+@unsanitized
 def test_several_gpus():
     gpus = {**FULL_SIZE, "GPUS": 4}
     run = ["ce2p", "--gpus", 2, "--batch", 2]

@@ -411,10 +411,11 @@ def test_a_measured_verdict_has_the_context_of_its_figures():
 
 @needs_standin
 def test_anothers_memory_is_not_called_our_context():
-    in_container = answer("small-convnet", "--gpu", 0, standin={"OTHERS_MIB": 3000, "CONTAINER": 1})
+    gpu = {"SKIP_MATH": 1, "OTHERS_MIB": 3000, "CONTAINER": 1}
+    in_container = answer("small-convnet", "--gpu", 0, standin=gpu)
     assert in_container["card"]["others_bytes"] == 3000 * MIB
     assert in_container["peak"]["context_bytes"] < 600 * MIB
-    sliced = {"MIG_SLICES": 7}
+    sliced = {"SKIP_MATH": 1, "MIG_SLICES": 7}
     assert "unknown" in ophunt("devices", standin=sliced).stdout
     run = answer("small-convnet", "--gpu", 0, standin=sliced)
     assert 0 < run["peak"]["context_bytes"] < 600 * MIB

@@ -11,11 +11,13 @@ def test_deeplab_fails_late_on_8_gib():
     assert peak("device_bytes", "deeplab-resnet", "--runtime", "pytorch") < 6 * GIB
 
 
+@unsanitized
 def test_the_verdict_over_a_range_does_not_depend_on_the_seed():
     run = ["deeplab-resnet", "--memory", "10GiB", "--no-remedies", "--seed"]
     assert {answer(*run, seed)["verdict"] for seed in range(6)} == {"oom"}
 
 
+@unsanitized
 def test_the_largest_upper_end_of_a_range_fits():
     top = answer("deeplab-resnet", "--memory", "8GiB")["range"]["max_scale"]
     ophunt("deeplab-resnet", "--memory", "8GiB", "--scale", f"0.5:{top}", status=0)

@@ -2,7 +2,16 @@ import shutil
 from pathlib import Path
 
 import pytest
-from program import EXTERNAL, REFERENCE, answer, needs_external, needs_standin, ophunt, table
+from program import (
+    EXTERNAL,
+    REFERENCE,
+    SANITIZED,
+    answer,
+    needs_external,
+    needs_standin,
+    ophunt,
+    table,
+)
 
 ONNX_CASES = Path("/usr/share/libonnx-testdata/data/node")
 DEVICES = [
@@ -18,7 +27,7 @@ def test_one_operators_built_in_cases():
 
 
 @needs_standin
-@pytest.mark.parametrize("seed", [0, 1, 2])
+@pytest.mark.parametrize("seed", [0] if SANITIZED else [0, 1, 2])
 def test_built_in_cases_on_cuda(seed):
     result = answer("test", "--seed", seed, "--gpu", 0, standin={})
     assert result["failures"] == [] and result["passed"] > 700

@@ -1,5 +1,5 @@
 import pytest
-from program import EXTERNAL, answer, needs_external, needs_standin, ophunt
+from program import EXTERNAL, answer, needs_external, needs_standin, ophunt, unsanitized
 
 TOO_LARGE = [
     "cbnet-dual-x152 --card 1080ti",
@@ -48,6 +48,7 @@ def test_the_smallest_card_is_not_tight(net):
 
 
 @needs_standin
+@unsanitized
 @pytest.mark.parametrize("context", [496, 300, 900])
 def test_a_measured_search_needs_few_real_runs(context):
     gpu = {"SKIP_MATH": 1, "CONTEXT_MIB": context}
