@@ -63,7 +63,8 @@ typedef struct {
     oh_tensor *in, *out; /* 8 more of each than the count can be read, and are OH_UNSET */
     int in_count, out_count;
     const oh_constant *const *given; /* for each output: its shape from --input, or NULL */
-    uint64_t seed;                   /* differs by run seed, node and iteration */
+    uint64_t run_seed;               /* for oh_call_seed, as is the iteration */
+    int iteration;
     oh_error *err;
     oh_arena *arena; /* host memory that lasts for the call */
 
@@ -86,6 +87,9 @@ typedef struct {
     bool launched;    /* a kernel of ours */
     struct oh_temp *temps;
 } oh_call;
+
+/* Differs by run seed, node and iteration. */
+uint64_t oh_call_seed(const oh_call *c);
 
 typedef enum {
     /* `run` is plain C on host pointers; the runner copies inputs and outputs across. */

@@ -3,6 +3,7 @@
 #include <assert.h>
 
 #include "harness/op/element.h"
+#include "harness/op/random.h"
 
 void oh_plan_output(oh_call *c, int index, oh_dtype dtype, oh_shape shape) {
     if (!oh_wants_output(c, index)) return;
@@ -245,4 +246,9 @@ int64_t oh_scaled_side(int64_t side, double scale, int64_t stride) {
     if (scale == 1) return side;
     /* 0.29 * 100 must give 29, although the double is a little less. */
     return oh_round_up(oh_max(1, oh_size_from_double((double)side * scale + 1e-6)), stride);
+}
+
+uint64_t oh_call_seed(const oh_call *c) {
+    const uint64_t of_node = oh_random_bits(c->run_seed, oh_node_seed(c->graph, c->node));
+    return oh_random_bits(of_node, c->iteration);
 }

@@ -1,6 +1,5 @@
 #include "harness/op/registry.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "harness/base/suggest.h"
@@ -54,9 +53,16 @@ oh_status oh_registry_refuse(const oh_registry *registry, const char *type, oh_e
 }
 
 bool oh_op_allows_in_place(const oh_op *op, int input, int output) {
-    char pair[32];
-    snprintf(pair, sizeof pair, "%d:%d", input, output);
-    return oh_has_word(op->in_place, pair) || oh_has_word(op->in_place, "any");
+    if (!op->in_place) return false;
+    if (oh_equal(op->in_place, "any")) return true;
+    for (const char *pair = op->in_place; *pair; pair += strspn(pair, " ")) {
+        char *colon;
+        if (strtol(pair, &colon, 10) == input && *colon == ':' &&
+            strtol(colon + 1, NULL, 10) == output)
+            return true;
+        pair += strcspn(pair, " ");
+    }
+    return false;
 }
 
 bool oh_op_takes_arg(const oh_op *op, const char *name) {

@@ -2,7 +2,6 @@
 
 #include "harness/graph/recurrence.h"
 #include "harness/op/plan.h"
-#include "harness/op/random.h"
 #include "harness/run/state.h"
 
 enum { SPARE_TENSORS = 8 }; /* see oh_call */
@@ -99,8 +98,8 @@ static oh_status plan(oh_runner *r, const oh_node *node, oh_frame *frame, bool a
         .in_count = node->input_count,
         .out_count = node->output_count,
         .given = frame->given,
-        .seed = oh_random_bits(oh_random_bits(r->settings->seed, oh_node_seed(r->graph, node)),
-                               r->iteration),
+        .run_seed = r->settings->seed,
+        .iteration = r->iteration,
         .err = r->err,
         .arena = &r->call_arena,
         .out_plan = frame->out_plan,

@@ -34,7 +34,7 @@ static oh_status labels_plan(oh_call *c) {
 
 static void labels_run(oh_call *c) {
     OH_LAUNCH(c, random_labels, oh_tensor_count(&c->out[0]), .y = c->out[0].data,
-              .dtype = c->out[0].dtype, .classes = c->in[0].shape.dim[1], .seed = c->seed);
+              .dtype = c->out[0].dtype, .classes = c->in[0].shape.dim[1], .seed = oh_call_seed(c));
 }
 
 static const oh_case labels_cases[] = {

@@ -29,7 +29,7 @@ static oh_status dropout_plan(oh_call *c) {
 
 static void dropout_run(oh_call *c) {
     OH_LAUNCH(c, dropout, oh_tensor_count(&c->in[0]), c->in[0].data, c->out[0].data, c->out[1].data,
-              c->in[0].dtype, *(float *)c->state, c->seed);
+              c->in[0].dtype, *(float *)c->state, oh_call_seed(c));
 }
 
 static oh_status derive_dropout(oh_grad *g) {

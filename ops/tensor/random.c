@@ -10,7 +10,7 @@ void oh_run_uniform(oh_call *c, const oh_tensor *to, uint64_t seed, double low, 
 static void run_normal(oh_call *c, float mean, float deviation) {
     const oh_tensor *y = &c->out[0];
     OH_LAUNCH_COSTLY(c, tensor_normal, oh_tensor_count(y), 40, .y = y->data, .dtype = y->dtype,
-                     .seed = c->seed, .mean = mean, .deviation = deviation);
+                     .seed = oh_call_seed(c), .mean = mean, .deviation = deviation);
 }
 
 /* Caffe2's random fills have one type each, whatever `dtype` says. */
@@ -52,8 +52,9 @@ static double uniform_bound(const oh_call *c, const char *name, int fallback) {
 static void uniform_fill_run(oh_call *c) {
     const oh_tensor *y = &c->out[0];
     OH_LAUNCH_COSTLY(c, tensor_uniform, oh_tensor_count(y), 8, .low_at = c->in[1].data,
-                     .high_at = c->in[2].data, .y = y->data, .dtype = y->dtype, .seed = c->seed,
-                     .low = uniform_bound(c, "min", 0), .high = uniform_bound(c, "max", 1));
+                     .high_at = c->in[2].data, .y = y->data, .dtype = y->dtype,
+                     .seed = oh_call_seed(c), .low = uniform_bound(c, "min", 0),
+                     .high = uniform_bound(c, "max", 1));
 }
 
 static oh_status gaussian_fill_plan(oh_call *c) {
@@ -75,7 +76,7 @@ static double fan(const oh_tensor *weight, int axis) {
 
 static void xavier_fill_run(oh_call *c) {
     const double bound = sqrt(3 / fan(&c->out[0], 0));
-    oh_run_uniform(c, &c->out[0], c->seed, -bound, bound);
+    oh_run_uniform(c, &c->out[0], oh_call_seed(c), -bound, bound);
 }
 
 static oh_status msra_fill_plan(oh_call *c) {
@@ -153,7 +154,7 @@ static oh_status onnx_random_plan(oh_call *c) {
 }
 
 static void random_uniform_run(oh_call *c) {
-    oh_run_uniform(c, &c->out[0], c->seed, oh_node_float(c->node, "low", 0),
+    oh_run_uniform(c, &c->out[0], oh_call_seed(c), oh_node_float(c->node, "low", 0),
                    oh_node_float(c->node, "high", 1));
 }
 
@@ -212,7 +213,7 @@ static void bernoulli_run(oh_call *c) {
     const oh_tensor *y = &c->out[0];
     OH_LAUNCH_COSTLY(c, tensor_bernoulli, oh_tensor_count(y), 8, .chance = c->in[0].data,
                      .y = y->data, .chance_type = c->in[0].dtype, .dtype = y->dtype,
-                     .seed = c->seed);
+                     .seed = oh_call_seed(c));
 }
 
 static const oh_case bernoulli_cases[] = {

@@ -67,10 +67,11 @@ static oh_status image_plan(oh_call *c) {
 }
 
 void oh_reader_run(oh_call *c) {
+    const uint64_t seed = oh_call_seed(c);
     for (const oh_tensor *y = c->out; y < c->out + c->out_count; y++)
         for (int64_t i = 0; i < oh_tensor_count(y); i++)
             oh_store(y->data, y->dtype, i,
-                     tensor_is_real(y->dtype) ? oh_random_uniform(c->seed, i) : 0);
+                     tensor_is_real(y->dtype) ? oh_random_uniform(seed, i) : 0);
 }
 
 static const oh_case image_cases[] = {

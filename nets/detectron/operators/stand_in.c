@@ -265,7 +265,7 @@ void oh_minibatch_run(oh_call *c) {
                            &batch->blobs[i],
                            c->env->config,
                            tensor,
-                           c->seed,
+                           oh_call_seed(c),
                            oh_tensor_count(tensor),
                            oh_shape_span(&tensor->shape, 1, tensor->shape.rank)};
         fill_blob(c, &f);
