@@ -25,6 +25,7 @@ class Shortener(Protocol):
     def due(self, where: Where) -> bool: ...
     def milestone(self, where: Where, value: int) -> None: ...
     def counter(self, place: Place, value: int, bound: float) -> int: ...
+    def sized(self, where: Where, step: int) -> None: ...
     def drawing(self, place: Place, function: Any) -> Any: ...
 
 
@@ -128,6 +129,15 @@ def counter(value: Any, bound: Any, place: Place) -> Any:
     if is_compiling() or not shortener or type(value) is not int or type(bound) not in (int, float):
         return value
     return shortener.counter(place, value, bound)
+
+
+def sized(value: Any, step: Any, where: Where) -> Any:
+    """`value` has the name of a size, and was computed from `step`."""
+    if not is_compiling() and shortener and type(step) is int:
+        sides = value if type(value) in (list, tuple) else [value]
+        if all(type(side) is int for side in sides):
+            shortener.sized(where, step)
+    return value
 
 
 def drawing(function: Any, place: Place) -> Any:

@@ -2,7 +2,7 @@
 
 `for x in ITEMS` becomes `for x in __ophunt__.turns(ITEMS, ...)`, and likewise for `while`. An `if`
 that depends on a step's number reports to `__ophunt__` too, and so do comparisons of that number,
-and random draws; see gates.py. Lines stay as they are.
+sizes that are computed from it, and random draws; see gates.py. Lines stay as they are.
 """
 
 from __future__ import annotations
@@ -27,6 +27,10 @@ _COMPILER = re.compile("jit|compile|script|vectorize|kernel")  # in a decorator
 _PASSES = ("forward", "backward")  # loops in these are over layers
 _COUNTER = re.compile(r"step|epoch|iter|update|(^|_)(i|it|idx|count|counter)$", re.IGNORECASE)
 _LAST_STEP = re.compile(r"max|total|stop|limit", re.IGNORECASE)  # reaching it would end the loop
+_STEP_NUMBER = re.compile(r"(^|_)(step|epoch|iter|iteration|it)(_|$)", re.IGNORECASE)
+_SIZE = re.compile(r"size|len(gth)?($|_)|resolution|crop|width|height|(^|_)(bs|res|seq|side)$")
+# What is in these cannot be read again: it may not have been evaluated, or have a scope of its own.
+_LAZY = (ast.BoolOp, ast.IfExp, ast.Lambda, ast.NamedExpr, ast.comprehension)
 _ORDERS = (ast.Eq, ast.Gt, ast.GtE, ast.Lt, ast.LtE)
 _DRAWS = ("choice", "choices", "integers", "rand", "randint", "random", "randrange", "uniform")
 # Calls that ask for no GPU memory worth a turn.
@@ -103,7 +107,7 @@ class _Rewriter(ast.NodeTransformer):
         self._periodic = False
         self._may_advance = True  # false in a test that ends a loop, or leads to no work
 
-    def _place(self, node: ast.stmt) -> ast.expr:
+    def _place(self, node: ast.stmt | ast.expr) -> ast.expr:
         return ast.Constant((self._file, node.lineno))
 
     def _exact_place(self, node: ast.expr) -> ast.expr:
@@ -198,6 +202,34 @@ class _Rewriter(ast.NodeTransformer):
         self.generic_visit(node)
         if _name(node.func) in _DRAWS:
             node.func = _gate("drawing", node.func, node.func, self._exact_place(node))
+        return node
+
+    def _as_size(self, value: ast.expr) -> ast.expr:
+        """`64 + step // 100` or `size_at(self.step)`. A loop over a range runs its last turn."""
+        called = [each.func for each in ast.walk(value) if isinstance(each, ast.Call)]
+        parts = [each for each in ast.walk(value) if each not in called]
+        if any(isinstance(each, _LAZY) for each in parts):
+            return value
+        for each in parts:
+            if not isinstance(each, ast.expr) or not _STEP_NUMBER.search(_name(each)):
+                continue
+            loop = self._loops.get(_name(each))
+            if _can_be_repeated(each) and not (loop and _is_over_range(loop)):
+                return _gate("sized", value, value, each, self._place(value))
+        return value
+
+    def visit_Assign(self, node: ast.Assign) -> ast.AST:
+        names = [*node.targets, getattr(node.value, "func", node.targets[0])]
+        is_size = any(_SIZE.search(_name(each)) for each in names)
+        self.generic_visit(node)
+        if is_size:
+            node.value = self._as_size(node.value)
+        return node
+
+    def visit_keyword(self, node: ast.keyword) -> ast.AST:
+        self.generic_visit(node)
+        if _SIZE.search(node.arg or ""):
+            node.value = self._as_size(node.value)
         return node
 
     def _as_counter(self, node: ast.expr, bound: ast.expr) -> ast.expr | None:

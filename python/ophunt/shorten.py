@@ -57,10 +57,13 @@ class Shortener:
         self._branches: dict[Where, _Branch] = {}
         self._last_taken: tuple[Where | None, int] = None, 0  # a periodic branch, and the beat
         self._counters = Counters()
+        self._first_sized: dict[Where, int] = {}  # the step's number
+        self._scheduled_sizes: set[Where] = set()
         self._draws = draws.Draws()
         self._unsteered: Watch | None = None
         self._first_cut: dict[int, Loop] = {}  # by its site
         self._skipped_steps = 0
+        self._left_optimizer_idle = False  # noted at each cut: by the end it can have been freed
         pace.after_step.append(self._watch_unsteered)
 
     @property
@@ -140,6 +143,10 @@ class Shortener:
         beat, step = len(self.pace.beats), self.pace.recording.outcome.steps
         return self._counters.seen(place, value, bound, beat, step, self._skipped_steps)
 
+    def sized(self, where: Where, step: int) -> None:
+        if not self.fetching and step > self._first_sized.setdefault(where, step):
+            self._scheduled_sizes.add(where)
+
     def drawing(self, place: Place, function: Any) -> Any:
         """A DataLoader's draws show in its batches, which are surveyed."""
         if self.fetching or not draws.is_generator(function):
@@ -195,6 +202,7 @@ class Shortener:
         pace, recording = self.pace, self.pace.recording
         self.has_cut = watch.experience.settled = True
         self.has_cut_growth |= watch.grows
+        self._left_optimizer_idle |= pace.idle_optimizers
         pace.end_whole_step()
         steps_left = min((left or 0) * steps_in_turn, 2**62)
         self._skipped_steps += steps_left
@@ -242,6 +250,16 @@ class Shortener:
             "Loops were ended once their memory had settled: the turns that were skipped are taken "
             "to be like those that ran. --iters all runs them all."
         )
+        for where in sorted(self._scheduled_sizes):
+            recording.warn(
+                f"The size at {shown(where)} follows the step's number, and steps were skipped: "
+                "a later one can be larger. Set it to its largest, or give --iters all."
+            )
+        if self._left_optimizer_idle and not recording.outcome.optimizer_steps:
+            recording.warn(
+                "The optimizer had made no update when the loops were cut short, so training is "
+                "not counted. Let it start sooner, or give --iters all."
+            )
         for where, branch in self._branches.items():
             if branch.forced and branch.taken:
                 recording.assume(

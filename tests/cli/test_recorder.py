@@ -319,6 +319,45 @@ def test_a_branch_that_is_switched_off_stays_off_and_an_unreached_one_is_named(r
 
 
 @pytest.mark.parametrize(
+    "size, is_scheduled",
+    [
+        ("seq_len = 8 + step // 1000", True),
+        ("rows = size_at(step)", True),
+        ("dict(size=(8, 8 + step // 1000))", True),
+        ("step_size = 0.1 / (1 + step)", False),
+        ("total_size = 8 * steps_per_epoch", False),
+        ("size = 8 if step >= 0 else undefined_step", False),
+    ],
+)
+def test_a_size_that_follows_the_step_gets_a_warning(record, size, is_scheduled):
+    run = record(f"""
+        def size_at(number):
+            return 8 + number // 1000
+        model = mlp()
+        optimizer, step, steps_per_epoch = adam(model), 0, 100
+        while step < 10**6:
+            {size}
+            train(model, optimizer, batch())
+            step += 1
+        """)
+    assert (f":{run.line(size)} follows the step's number" in run.warnings) == is_scheduled
+    assert enum_name(run.outcome, "ending") == "SETTLED"
+
+
+def test_training_that_has_not_begun_gets_a_warning(record):
+    run = record("""
+        model, seen = mlp(), []
+        optimizer = adam(model)
+        for t in range(10**6):
+            with torch.no_grad():
+                seen.append(model(batch()).sum().item())
+            if len(seen) > 50_000:
+                train(model, optimizer, batch())
+        """)
+    assert run.outcome.optimizer_steps == 0 and "had made no update" in run.warnings
+
+
+@pytest.mark.parametrize(
     "test, is_reached",
     [
         ("step == 900", True),
