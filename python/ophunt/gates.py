@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 import sys
 from typing import Any, Callable, Iterator, Protocol
 
@@ -119,8 +120,8 @@ def milestone(value: Any, where: Where) -> Any:
     if not is_compiling() and shortener:
         is_schedule = type(value) in (list, tuple, set, dict) and len(value) <= _LONGEST_SCHEDULE
         for number in value if is_schedule else [value]:
-            if type(number) is int:
-                shortener.milestone(where, number)
+            if type(number) is int or (type(number) is float and math.isfinite(number)):
+                shortener.milestone(where, math.floor(number))
     return value
 
 

@@ -241,10 +241,19 @@ class _Rewriter(ast.NodeTransformer):
             return None
         return _gate("counter", node, node, bound, self._exact_place(node))
 
+    def _with_milestones_around(self, chain: ast.Compare) -> ast.Compare:
+        """`40 <= epoch < 60`"""
+        low, middle, high = chain.left, *chain.comparators[:2]
+        if isinstance(middle, ast.Name) and middle.id in self._loops:
+            loop = self._place(self._loops[middle.id])
+            chain.left = _gate("milestone", low, low, loop)
+            chain.comparators[1] = _gate("milestone", high, high, loop)
+        return chain
+
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
         """`step % 100 == 0`, `step >= warmup`, or `epoch in schedule`"""
         if len(node.ops) > 1:
-            return node
+            return self._with_milestones_around(node)
         if self._branch and _is_remainder(node.left) and isinstance(node.ops[0], ast.Eq):
             return self._or_due(node, self._branch) if self._counts(node.left) else node
         left, right = node.left, node.comparators[0]

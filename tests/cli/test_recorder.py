@@ -281,6 +281,8 @@ LATE = {
     "counter": "if (steps + 1) % 5000 == 0: batch(12345)",
     "milestone": "if step == 70000: batch(12345)",
     "threshold": "batch(12345 if step >= 70000 else 1)",
+    "share": "if step == 0.7 * 100000: batch(12345)",
+    "stage": "if 40000.5 < step < 70000: batch(12345)",
     "schedule": "if step in (40000, 70000): batch(12345)",
     "counted": "if steps == 70000: batch(12345)",
     "counted threshold": "batch(12345 if 70000 < steps else 1)",
