@@ -70,7 +70,7 @@ def test_a_rewritten_net_infers_the_same_bits(tmp_path, name):
 def test_it_does_so_in_our_own_kernels_too(tmp_path, name):
     net, small = reference(f"caffe2/nets/{name}/net.pb"), tmp_path / "small.pb"
     assert shrink_hard(net, small, "--batch", NETS[name])["changes"]["recomputed"]
-    run = ["--cpu", "--iters", 3, "--batch", 2]
+    run = [net.with_name("init_net.pb"), "--cpu", "--iters", 3, "--batch", 2]
     assert answer(small, *run)["parameters"] == answer(net, *run)["parameters"]
 
 
