@@ -76,7 +76,7 @@ static void write_derived(oh_runner *r, oh_call *c, int index, const oh_binding 
     if (binding->folded) {
         memcpy(to, c->out[index].known, (size_t)bytes);
     } else if (plan->values) {
-        c->status = oh_write_values(target, to, plan->values, NULL, oh_call_seed(c), c->err);
+        c->status = oh_write_values(r, target, to, plan->values, NULL, oh_call_seed(c), c->err);
     } else if (plan->origin == OH_COPY_OF) {
         oh_timing_start(r, c);
         const void *from = stage(r, c, &r->slots[c->node->inputs[plan->input]]);

@@ -21,7 +21,7 @@ static oh_status feed_blob(oh_runner *r, const oh_feed *feed) {
     oh_slot_store(slot, feed->blob, binding.storage, binding.offset, binding.place);
     const uint64_t seed = oh_random_bits(r->settings->seed, oh_blob_seed(r->graph, feed->blob)) +
                           (uint64_t)r->iteration;
-    return oh_write_values(oh_device_of(r, feed->gpu), oh_slot_address(slot), &values, feed,
+    return oh_write_values(r, oh_device_of(r, feed->gpu), oh_slot_address(slot), &values, feed,
                            oh_random_bits(seed, 0), r->err);
 }
 

@@ -3,15 +3,19 @@
 #include "harness/op/random.h"
 #include "harness/run/state.h"
 
+static bool is_weight(const oh_feed *feed) {
+    return !feed || feed->is_weight;
+}
+
 /* Values that keep a deep net finite: weights scaled by their fan-in, and vectors that are
  * positive, as one may be a variance. */
 static void make_stand_in(void *host, const oh_constant *like, const oh_feed *feed, uint64_t seed) {
     const int64_t count = oh_shape_count(&like->shape);
     float low = -1, high = 1;
-    if ((!feed || feed->is_weight) && like->shape.rank > 1) {
+    if (is_weight(feed) && like->shape.rank > 1) {
         high = sqrtf(3 / (float)oh_shape_span(&like->shape, 1, like->shape.rank));
         low = -high;
-    } else if (!feed || feed->is_weight) {
+    } else if (is_weight(feed)) {
         low = 0.25f, high = 0.5f;
     }
     for (int64_t i = 0; i < count; i++) {
@@ -25,10 +29,14 @@ static void make_stand_in(void *host, const oh_constant *like, const oh_feed *fe
     }
 }
 
-oh_status oh_write_values(oh_device *device, void *address, const oh_constant *values,
+oh_status oh_write_values(oh_runner *r, oh_device *device, void *address, const oh_constant *values,
                           const oh_feed *feed, uint64_t seed, oh_error *err) {
     const int64_t bytes = oh_dtype_size(values->dtype, oh_shape_count(&values->shape));
     if (!bytes || !device->computes) return OH_OK;
+    if (is_weight(feed) && !oh_constant_has_values(values))
+        oh_notes_add(r->env.assumptions,
+                     "Weights that no file gives were made up from --seed, so the loss and the "
+                     "outputs are not those of your trained net.");
     oh_device *cpu = oh_cpu_device();
     void *host = address;
     if (!device->host_memory) OH_TRY(cpu->alloc(cpu, bytes, &host, err));

@@ -176,7 +176,7 @@ void oh_run_operator(oh_call *c);
 oh_status oh_feed_blob(oh_runner *r, const oh_feed *feed);
 
 /* stand_in.c: writes a constant, or seeded stand-in values if it has none, to a device. */
-oh_status oh_write_values(oh_device *device, void *address, const oh_constant *values,
+oh_status oh_write_values(oh_runner *r, oh_device *device, void *address, const oh_constant *values,
                           const oh_feed *feed, uint64_t seed, oh_error *err);
 
 /* record.c */

@@ -48,6 +48,16 @@ def test_a_log_as_people_save_it(tmp_path, saved):
     assert (found["gpu"], found["requested_bytes"], found["capacity_bytes"]) == (1, 2**31, 2**33)
 
 
+def test_weights_that_are_made_up_are_named_when_they_are_computed_with(net):
+    def says_so(*options):
+        return any("made up" in line for line in answer(net, *INPUT, *options)["assumptions"])
+
+    assert not says_so("--cpu")
+    net.with_name("init_net.pbtxt").unlink()
+    weights = "--input", "w=8x3x3x3"
+    assert says_so("--cpu", *weights) and not says_so(*weights)
+
+
 @pytest.mark.parametrize("size", ["11G", "11 GB", "11gib", "11264MiB", "11,264 MiB", "11811160064"])
 def test_sizes_as_people_type_them(size):
     assert answer("small-convnet", "--memory", size)["card"]["bytes"] == 11 * 2**30
