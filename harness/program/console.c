@@ -93,6 +93,12 @@ static bool leads_line(const char *line, const char *prefix) {
     return word >= length && !strncmp(line + word - length, prefix, length);
 }
 
+/* As in "Error(s) in loading state_dict for Net:", whose cause is on the next line. */
+static bool ends_in_colon(const char *line) {
+    const char *colon = strrchr(line, ':');
+    return colon && !colon[1 + strspn(colon + 1, " ")];
+}
+
 const char *oh_output_last_line(const oh_output *output, const char *prefix, oh_arena *arena) {
     char *text = oh_arena_copy(arena, oh_text_string(&output->tail), output->tail.length);
     for (size_t i = 0; i < output->tail.length; i++)
@@ -101,8 +107,13 @@ const char *oh_output_last_line(const oh_output *output, const char *prefix, oh_
     for (char *rest, *line = strtok_r(text, "\r\n", &rest); line;
          line = strtok_r(NULL, "\r\n", &rest)) {
         while (isspace((unsigned char)*line)) line++;
-        if (*line) last = line;
-        if (*prefix && leads_line(line, prefix)) last_led = line;
+        if (!*line) continue;
+        if (*prefix && leads_line(line, prefix))
+            last_led = line;
+        else if (last_led == last && ends_in_colon(last))
+            last_led =
+                oh_arena_printf(arena, "%.*s %s", (int)(strrchr(last, ':') + 1 - last), last, line);
+        last = line;
     }
     if (last_led) last = last_led;
     return oh_arena_printf(arena, "%.*s%s", LONGEST_QUOTE, last,

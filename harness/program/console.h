@@ -20,7 +20,8 @@ typedef struct {
 oh_status oh_output_open(oh_output *output, const char *path, bool shown, oh_error *err);
 /* Takes what is there, without waiting. */
 void oh_output_drain(oh_output *output, oh_console *console);
-/* The last line that starts with `prefix`, or else the last one with any text; "" if none. */
+/* The last line that starts with `prefix`, with the next if it ends in a colon. Or else the last
+ * one with any text; "" if none. */
 const char *oh_output_last_line(const oh_output *output, const char *prefix, oh_arena *arena);
 void oh_output_close(oh_output *output);
 

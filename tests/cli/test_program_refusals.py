@@ -100,6 +100,7 @@ def test_placeholders_are_filled_and_other_braces_left(tmp_path):
     "ending, expected",
     [
         ("{}['lr']", ["at train.py:3", "KeyError: 'lr'", "No branch or size"]),
+        ("torch.nn.Linear(2, 2).load_state_dict({})", ["for Linear: Missing key(s)", '"bias"']),
         ("assert (x @ x).sum() > 0 and 0", ["AssertionError", "made-up value may be why"]),
         ("os.kill(os.getpid(), 9)", ["died without a result (Killed)"]),
     ],
