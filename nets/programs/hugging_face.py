@@ -55,7 +55,8 @@ def read_config(model: str) -> Any:
         settings = json.loads(path.read_bytes())
     except ValueError as error:
         sys.exit(
-            f"{path.name} is not JSON ({error}): save the raw file, not the page that shows it"
+            f"{path.name} is not JSON ({error}): correct it there, or save the raw file and not "
+            "the page that shows it"
         )
     kind = settings.get("model_type") if isinstance(settings, dict) else None
     if not isinstance(kind, str):
@@ -67,7 +68,13 @@ def read_config(model: str) -> Any:
         )
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "config.json").write_text(json.dumps(settings))
-        return transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
+        try:
+            return transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
+        except (ImportError, OSError):  # no fault of the file
+            raise
+        except Exception as error:  # its checks of the values raise many kinds
+            cause = " ".join(str(error).split())
+            sys.exit(f"transformers refuses {path.name} ({cause}): correct that value")
 
 
 def take_stored_quantization(config: Any, args: argparse.Namespace) -> None:
@@ -83,11 +90,19 @@ def take_stored_quantization(config: Any, args: argparse.Namespace) -> None:
 
 
 def model_class(config: Any) -> Any:
-    for name in config.architectures or []:
+    names = config.architectures or []
+    for name in names:
         if hasattr(transformers, name):
             return getattr(transformers, name)
     heads = transformers.MODEL_FOR_CAUSAL_LM_MAPPING
-    return (heads if type(config) in heads else transformers.MODEL_MAPPING)[type(config)]
+    usual = (heads if type(config) in heads else transformers.MODEL_MAPPING)[type(config)]
+    if names:  # the usual class may lack a tower or a head of this one, and wrongly fit
+        sys.exit(
+            f"transformers {transformers.__version__} has no class for the architectures "
+            f"{json.dumps(names)}: give a program that loads the model, or a copy of its "
+            f'config.json with ["{usual.__name__}"] there, to count that in its place'
+        )
+    return usual
 
 
 def quantize(model: Any, dtype: torch.dtype) -> None:

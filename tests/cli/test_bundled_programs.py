@@ -67,6 +67,21 @@ def test_what_cannot_be_built_is_refused(tmp_path, file, options, expected):
     assert expected in refusal(tmp_path, *options.split())
 
 
+@starts_torch
+@pytest.mark.parametrize(
+    "change, expected",
+    [
+        ({"architectures": ["LlamaWithATower"]}, '["LlamaForCausalLM"] there'),
+        pytest.param({"torch_dtype": "bf16"}, "refuses config.json (module", marks=slow),
+        pytest.param({"num_attention_heads": 3}, "not a multiple", marks=slow),
+    ],
+)
+def test_a_config_that_transformers_cannot_follow(with_torch, tmp_path, change, expected):
+    config = write(tmp_path, "config.json", json.dumps(LLAMA | change))
+    errors = ophunt(config, "--card", "t4", status=2).stderr
+    assert expected in errors.splitlines()[-1] and "Traceback" not in errors
+
+
 def test_the_program_is_written_out_with_its_options(tmp_path):
     name = 'hf:a/"b'
     ophunt("nets", name, "--lora", 4, "--dim", "seq=99", "-o", tmp_path / "mine.py", status=0)
