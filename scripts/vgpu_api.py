@@ -32,10 +32,10 @@ def symbols(which: str, *libraries: Path) -> set[str]:
 
 
 def include_options(python: Path) -> list[str]:
-    """The wheels lack the folder crt/, which Triton has."""
+    """The wheels lack the folder crt/, which Triton has, and nv/target."""
     packages = packages_of(python)
     folders = [*packages.glob("nvidia/*/include"), packages / "triton/backends/nvidia/include"]
-    return [f"-I{folder}" for folder in folders]
+    return [f"-I{folder}" for folder in [*folders, ROOT / "tests/data/include"]]
 
 
 def prototypes(source: str, options: list[str]) -> dict[str, list[str]]:
