@@ -11,7 +11,7 @@ import threading
 from types import CodeType, FrameType, TracebackType
 from typing import Any, Callable, NoReturn
 
-from ophunt import frames, imports, rewrite
+from ophunt import frames, imports, replaced_libraries, rewrite
 from ophunt.settings import Settings
 
 OLDEST_TORCH = (2, 6)
@@ -119,6 +119,8 @@ def start() -> None:
     # The profiler would warn that it has no CUPTI, and of host memory that is older than it.
     os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")
     os.environ.setdefault("KINETO_LOG_LEVEL", "6")
+    if Settings().virtual:
+        replaced_libraries.install()
     if "OPHUNT_SERVE" not in os.environ:
         _process.begin()
     imports.when_imported("torch", _process.meet_torch, on_failure=_process.miss_torch)

@@ -3,10 +3,11 @@
 import csv
 import json
 import os
+import subprocess
 
 import pytest
-from program import MIB, REFERENCE, ROOT, table
-from torch_programs import program_answer, run_program, starts_torch, write_program
+from program import BUILD, MIB, REFERENCE, ROOT, table
+from torch_programs import program_answer, run_program, starts_torch, torch_python, write_program
 
 pytestmark = starts_torch
 as_measured = pytest.mark.skipif("OPHUNT_TORCH" in os.environ, reason="figures of PyTorch 2.11")
@@ -54,6 +55,33 @@ def test_every_library_runs(libraries):
     taken, _, errors = libraries
     assert {name: trace for name, trace in taken.items() if isinstance(trace, str)} == {}
     assert len(taken) == 16 and "does not provide" not in errors
+
+
+def test_nvidias_libraries_load_as_they_do_without_the_virtual_gpu(tmp_path):
+    """Else NVRTC fails, but only on a machine that has no CUDA Toolkit to fall back on."""
+    source = """
+        import ctypes, json, sys, torch
+        from pathlib import Path
+        mapped = {Path(line.split()[-1]).name for line in open("/proc/self/maps")}
+        files = Path(torch.__file__).parents[1].glob("nvidia/*/lib/*.so*")
+        loaded = [file for file in files if file.name in mapped]
+        for file in loaded:
+            ctypes.CDLL(file)
+        try:
+            missing = repr(ctypes.CDLL("/no/such/libcublas.so.12"))
+        except OSError as error:
+            missing = str(error)
+        found = {"loaded": [file.name for file in loaded], "missing": missing}
+        print(json.dumps(found), file=sys.stderr)
+        torch.cuda.is_available() and torch.ones(1, device="cuda")
+    """
+    script = write_program(tmp_path, source)
+    plain = printed_json(subprocess.run([torch_python(), script], capture_output=True, text=True))
+    virtual = printed_json(run_program(script, "--card", "t4", *WHOLE))
+    replaced = {file.name for file in (BUILD / "vgpu").iterdir()}
+    assert replaced & set(plain["loaded"])
+    assert set(virtual["loaded"]) - replaced == set(plain["loaded"]) - replaced
+    assert virtual["missing"] == plain["missing"]
 
 
 def test_only_plain_attention_holds_its_scores(libraries):

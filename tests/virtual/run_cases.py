@@ -43,6 +43,9 @@ def failure_of(case, values):
 
 
 def main():
+    from ophunt import replaced_libraries
+
+    replaced_libraries.install()
     from ophunt import host, values
 
     file, *chosen = sys.argv[1:]
