@@ -150,7 +150,7 @@ def _launch_one_rank(launcher: Any) -> None:
     launcher.launch_agent = _become_rank_zero
 
 
-def _become_rank_zero(config: Any, entry: Any, arguments: list[Any]) -> dict[int, Any]:
+def _become_rank_zero(config: Any, entry: Any, arguments: list[Any], **_: Any) -> dict[int, Any]:
     """Takes the place of torchrun's agent, which accelerate launch also uses."""
     on_this_host = config.nproc_per_node
     world = on_this_host * config.max_nodes

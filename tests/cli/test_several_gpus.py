@@ -13,7 +13,7 @@ WHOLE = "--card", "l40s", "--iters", "all", "--no-remedies"
 WEIGHTS = 4 * 2048 * 2048 * 4
 
 PARALLEL = """
-    import json, os, torch, torch.distributed as dist
+    import gc, json, os, torch, torch.distributed as dist
     from torch import nn
     from torch.distributed.device_mesh import init_device_mesh
     from torch.distributed.fsdp import FullyShardedDataParallel, fully_shard
@@ -24,6 +24,7 @@ PARALLEL = """
     def adam_state_bytes(model):
         optimizer = torch.optim.Adam(model.parameters())
         model(torch.ones(8, 2048, device="cuda")).sum().backward()
+        gc.collect()  # else the last model may be freed during the step
         before = torch.cuda.memory_allocated()
         optimizer.step()
         return torch.cuda.memory_allocated() - before
