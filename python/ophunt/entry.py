@@ -15,6 +15,8 @@ from ophunt import frames, imports, replaced_libraries, rewrite
 from ophunt.settings import Settings
 
 OLDEST_TORCH = (2, 6)
+# It starts CUDA only to read the card's properties, and is killed when the program ends.
+_COMPILE_WORKER = "/torch/_inductor/compile_worker/__main__.py"
 
 
 class _Process:
@@ -121,6 +123,8 @@ def start() -> None:
     os.environ.setdefault("KINETO_LOG_LEVEL", "6")
     if Settings().virtual:
         replaced_libraries.install()
+    if sys.argv[0].endswith(_COMPILE_WORKER):
+        return
     if "OPHUNT_SERVE" not in os.environ:
         _process.begin()
     imports.when_imported("torch", _process.meet_torch, on_failure=_process.miss_torch)

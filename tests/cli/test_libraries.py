@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 from program import MIB, ROOT
-from torch_programs import run_program, slow, starts_torch, torch_python
+from torch_programs import run_program, slow, starts_torch, torch_python, write_program
 
 pytestmark = starts_torch
 PROGRAMS = ROOT / "tests/programs"
@@ -119,6 +119,20 @@ def test_both_optimizers_of_a_gan_are_waited_for():
     answer, _ = run("gan.py")
     assert held(answer, "parameter") > 12 * MIB  # nearly all are the generator's
     assert held(answer, "optimizer") == pytest.approx(2 * held(answer, "parameter"), rel=0.01)
+
+
+@slow
+def test_a_compile_worker_that_is_killed_is_no_death_of_the_program(tmp_path, monkeypatch):
+    source = """
+        import torch
+        from torch._inductor.async_compile import AsyncCompile
+        torch.ones(1, device="cuda")
+        pool = AsyncCompile.process_pool()
+        assert pool.submit(abs, -1).result() == 1
+        pool.process.kill()
+    """
+    monkeypatch.setenv("TORCHINDUCTOR_COMPILE_THREADS", "2")
+    run_program(write_program(tmp_path, source), "--card", "t4", "--no-remedies", status=0)
 
 
 @slow
