@@ -1,6 +1,7 @@
 #include "harness/recording/snapshot/frame.h"
 
 #include <ctype.h>
+#include <fnmatch.h>
 #include <limits.h>
 #include <stdlib.h>
 
@@ -12,10 +13,18 @@ static bool has_any(const char *path, const char *const *parts) {
     return false;
 }
 
+/* Without debugging information, newer releases give the binary as the file, and an offset in it as
+ * the line. */
+static bool is_binary(const char *name) {
+    return !fnmatch("*.so.[0-9]*", name, 0) ||
+           !fnmatch("python?(3*([.0-9])?([dt]))", name, FNM_EXTMATCH);
+}
+
 /* A Python script can have any name, so it is native code that is told by its own. */
 static bool is_native(const char *path, const char *function, int64_t line) {
-    const char *suffix = strrchr(oh_path_name(path), '.');
-    return line <= 0 || !*path || oh_equal(path, "??") || strpbrk(function, ":(") ||
+    const char *name = oh_path_name(path), *suffix = strrchr(name, '.');
+    return line <= 0 || !*path || oh_equal(path, "??") || strpbrk(function, ":(?") ||
+           is_binary(name) ||
            (suffix && oh_has_word("c cc cpp cxx cu cuh h hpp inc tcc o rs s S so", suffix + 1));
 }
 
