@@ -117,7 +117,7 @@ def test_changes_are_combined_and_what_the_program_does_is_skipped(tmp_path, rec
     source = source.replace("expand(480", "expand(4").replace(
         "parameters())", "parameters(), fused=True)"
     )
-    remedies = program_answer(write_program(tmp_path, source), *limit(800))["remedies"]
+    remedies = program_answer(write_program(tmp_path, source), *limit(740))["remedies"]
     *alone, together = remedies
     assert [each["options"][1] for each in alone] == ["autocast", "checkpoint"]
     assert all(each["verdict"] != "fits" for each in alone) and together["verdict"] == "fits"
