@@ -297,9 +297,9 @@ static oh_verdict judge(const oh_launch *launch) {
     const oh_target *target = launch->target;
     if (launch->trace.failure.happened) return OH_OOM;
     if (!target->limited || launch->variation.unlimited) return OH_NO_VERDICT;
+    if (filled_card(&launch->recording) || launch->trace.growth.gaps_may_fill_card) return OH_TIGHT;
     const int64_t bytes = oh_trace_device_bytes(&launch->trace) + target->others;
-    return filled_card(&launch->recording) || oh_is_tight(bytes, target->capacity) ? OH_TIGHT
-                                                                                   : OH_FITS;
+    return oh_is_tight(bytes, target->capacity) ? OH_TIGHT : OH_FITS;
 }
 
 static oh_status trace(oh_launch *launch, oh_error *err) {

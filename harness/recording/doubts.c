@@ -35,6 +35,14 @@ static void doubt_growth(oh_trace *trace) {
     const oh_loop *loop = trace->findings->rising;
     const int64_t full = trace->growth.full_iteration;
     if (!loop || trace->failure.happened || full < 0) return;
+    if (trace->growth.gaps_may_fill_card) {
+        oh_notes_add(&trace->warnings,
+                     "What the steps that were left out keep would fill the card after about %s "
+                     "steps. Gaps between those blocks can halve that, and so may end this run; "
+                     "--iters all shows whether they do.",
+                     oh_grouped_text(full).text);
+        return;
+    }
     if (oh_rise_is_slight(&loop->rise) && full > OH_LEAK_HORIZON) return;
     if (oh_rise_is_leak(&loop->rise))
         oh_notes_add(&trace->warnings,

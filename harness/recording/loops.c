@@ -200,6 +200,7 @@ static void look_ahead(forecast *f, const oh_loop *loop, oh_carried_point last_p
 
 static void reach(forecast *f, oh_carried_point point) {
     if (total_at(point) > total_at(f->outlook.peak)) f->outlook.peak = point;
+    f->outlook.most_with_gaps = oh_max(f->outlook.most_with_gaps, total_at(point) + point.added);
 }
 
 static void end_loop(forecast *f, const oh_loop *loop, int index) {

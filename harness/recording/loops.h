@@ -26,6 +26,9 @@ typedef struct {
     const oh_loop *loop; /* whose rise matters most; NULL if nothing rises */
     bool is_endless;
     oh_carried_point peak;
+    /* The peak if each block that is added wastes as much again. A gap that no such block can use
+     * is smaller than the block, and a segment holds at least one. */
+    int64_t most_with_gaps;
     /* With a limit. */
     int64_t full_step; /* at which the rise fills the card, if the loop goes on so long; or -1 */
     bool gets_full;    /* it does go on so long, or may */

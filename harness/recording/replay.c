@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "harness/recording/doubts.h"
+#include "harness/recording/granted.h"
 #include "harness/recording/loops.h"
 #include "harness/recording/rows.h"
 
@@ -275,16 +276,27 @@ static void describe_level(replay *r) {
         growth->late.bytes[kind] = gpu->at_peak.bytes[kind] - r->first_split.bytes[kind];
 }
 
+/* Only running the steps shows how well their blocks pack. Expandable segments have no ends. */
+static void allow_for_gaps(replay *r, int64_t usable) {
+    const oh_outlook *outlook = &r->outlook;
+    oh_growth *growth = &r->trace->growth;
+    if (oh_recording_pool_options(r->recording).expandable) return;
+    growth->gap_bytes = outlook->most_with_gaps - outlook->peak.allocated - outlook->peak.added;
+    growth->gaps_may_fill_card = growth->gap_bytes && usable && outlook->most_with_gaps > usable;
+}
+
 static void follow_growth(replay *r) {
     int64_t usable[OH_MAX_GPUS] = {0};
     const int64_t room = r->options->room == INT64_MAX ? 0 : r->options->room;
     for (int device = 0; device < r->trace->gpu_count && room; device++)
         usable[device] = oh_max(1, room - slack_of(&r->trace->gpus[device]));
     r->outlook = oh_outlook_of(r->recording, r->findings, usable);
-    if (r->outlook.loop)
-        describe_rise(r);
-    else
+    if (!r->outlook.loop) {
         describe_level(r);
+        return;
+    }
+    describe_rise(r);
+    allow_for_gaps(r, usable[r->outlook.loop->rise.device]);
 }
 
 static void add_details(replay *r) {

@@ -169,6 +169,9 @@ static void add_headline(oh_document *doc, const oh_answer *a) {
     else if (a->verdict == OH_TIGHT && a->run.filled_card)
         oh_document_add(doc, OH_DOUBTFUL_NEWS,
                         "Tight%s, where the allocator must give back its cache, %s", on_card, how);
+    else if (a->verdict == OH_TIGHT && a->run.growth.gaps_may_fill_card)
+        oh_document_add(doc, OH_DOUBTFUL_NEWS,
+                        "Tight%s, which the steps that were left out may fill, %s", on_card, how);
     else
         oh_document_add(doc, a->verdict == OH_FITS ? OH_GOOD_NEWS : OH_DOUBTFUL_NEWS,
                         "%s%s with %s to spare, %s", a->verdict == OH_FITS ? "Fits" : "Tight",

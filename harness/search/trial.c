@@ -19,7 +19,8 @@ static need need_of(const oh_trace *trace, const oh_settings *settings) {
     if (trace->growth.trend == OH_LEAK && !settings->iterations && !trace->recording)
         return (need){.known = true, .driver = OH_SIZE_LIMIT, .live = OH_SIZE_LIMIT};
     return (need){.known = true,
-                  .driver = oh_trace_driver_bytes(trace) + trace->growth.later_bytes,
+                  .driver = oh_trace_driver_bytes(trace) + trace->growth.later_bytes +
+                            trace->growth.gap_bytes,
                   .live = oh_trace_peak(trace)->live,
                   .least_capability =
                       trace->uses_bfloat16 ? OH_FIRST_WITH_BFLOAT16 : trace->least_capability};
@@ -47,7 +48,7 @@ static oh_status judge(oh_source *source, const oh_target *target, const oh_sett
     if (trace->failure.happened || !target->limited) return OH_OK;
     int64_t bytes = *needed;
     /* What is left after the cache has been given back depends on how the blocks happen to lie. */
-    if (trace->filled_card) bytes = target->capacity;
+    if (trace->filled_card || trace->growth.gaps_may_fill_card) bytes = target->capacity;
     if (oh_cache_outgrows_need(settings) && (settings->limit != OH_NO_LIMIT || settings->room)) {
         need found;
         OH_TRY(unlimited_need(source, target, settings, &found, err));

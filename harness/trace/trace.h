@@ -80,6 +80,9 @@ typedef struct {
     /* In a recording, whose peak has all the steps that are known to come: what a leak with no
      * known end adds in those that may. 0 if it ends. */
     int64_t later_bytes;
+    /* Also there: the most that gaps between the blocks of the steps left out add to the peak. */
+    int64_t gap_bytes;
+    bool gaps_may_fill_card;
     /* A warm-up. */
     int level_from;
     oh_split late; /* what the highest peak has over the first */

@@ -1,6 +1,9 @@
 """Leaks in real programs. Each expected size follows from a shape in the program."""
 
+import os
+
 import pytest
+from program import MIB
 from torch_programs import program_answer, starts_torch, write_program
 
 pytestmark = starts_torch
@@ -81,7 +84,38 @@ def test_the_foreseen_step_is_where_the_program_really_fails(tmp_path):
     assert any("leak" in warning for warning in foreseen["warnings"])
     real = program_answer(script, *card, "--iters", 600, status=1)["failure"]
     assert not real["extrapolated"]
-    assert foreseen["growth"]["oom_iteration"] == pytest.approx(real["iteration"], rel=0.02)
+    step = foreseen["growth"]["oom_iteration"]
+    assert 0.98 * real["iteration"] < step < 2 * real["iteration"]
+    # How well the blocks pack differs between releases; docs/stopping.md has the bound.
+    if "OPHUNT_TORCH" not in os.environ:
+        assert step == pytest.approx(real["iteration"], rel=0.02)
+
+
+BADLY_PACKED = """
+import sys, torch
+model = torch.nn.Linear(8, 8).cuda()
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+kept = []
+for step in range(int(sys.argv[1])):
+    model(torch.ones(8, device="cuda")).sum().backward()
+    optimizer.step()
+    kept.append(torch.empty(7 << 20, dtype=torch.uint8, device="cuda"))
+"""
+
+
+def test_a_leak_whose_gaps_fill_the_card_is_not_said_to_fit(tmp_path):
+    """Two blocks fit a 20 MiB segment, so 1,600 steps keep 10.9 GiB and reserve 15.6."""
+    script, card = write_program(tmp_path, BADLY_PACKED), ("--card", "t4", "--no-remedies")
+
+    def after(steps, *options):
+        return program_answer(script, *card, *options, arguments=[steps])
+
+    assert after(1600, "--iters", "all")["verdict"] == "oom"
+    foreseen = after(1600)
+    assert foreseen["verdict"] == "tight" and "--iters all" in " ".join(foreseen["warnings"])
+    assert foreseen["smallest_card"]["bytes"] > 1600 * 10 * MIB
+    assert after(1600, "--with", "expandable-segments")["verdict"] == "fits"
+    assert after(600)["verdict"] == "fits"
 
 
 NO_LEAKS = """
