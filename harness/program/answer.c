@@ -23,8 +23,7 @@ static const oh_card *smallest_card(const oh_target *target, const oh_trace *nee
         const int64_t context = target->context_is_given
                                     ? target->context
                                     : oh_context_bytes(card->compute_capability, true);
-        const int64_t bytes = oh_trace_driver_bytes(need) + need->growth.later_bytes +
-                              need->growth.gap_bytes + libraries + context + target->others;
+        const int64_t bytes = oh_trace_grown_bytes(need) + libraries + context + target->others;
         if (!card->is_part && card->compute_capability >= least &&
             !oh_is_tight(bytes, oh_card_capacity(card)))
             return card;

@@ -19,8 +19,7 @@ static need need_of(const oh_trace *trace, const oh_settings *settings) {
     if (trace->growth.trend == OH_LEAK && !settings->iterations && !trace->recording)
         return (need){.known = true, .driver = OH_SIZE_LIMIT, .live = OH_SIZE_LIMIT};
     return (need){.known = true,
-                  .driver = oh_trace_driver_bytes(trace) + trace->growth.later_bytes +
-                            trace->growth.gap_bytes,
+                  .driver = oh_trace_grown_bytes(trace),
                   .live = oh_trace_peak(trace)->live,
                   .least_capability =
                       trace->uses_bfloat16 ? OH_FIRST_WITH_BFLOAT16 : trace->least_capability};

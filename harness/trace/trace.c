@@ -18,6 +18,10 @@ int64_t oh_trace_driver_bytes(const oh_trace *trace) {
     return most;
 }
 
+int64_t oh_trace_grown_bytes(const oh_trace *trace) {
+    return oh_trace_driver_bytes(trace) + trace->growth.later_bytes + trace->growth.gap_bytes;
+}
+
 int64_t oh_trace_device_bytes(const oh_trace *trace) {
     int64_t most = 0;
     for (int gpu = 0; gpu < trace->gpu_count; gpu++)

@@ -139,6 +139,8 @@ static inline bool oh_run_stopped(const oh_trace *trace) {
 /* The highest `driver` bytes on any GPU, and that with its context. */
 int64_t oh_trace_driver_bytes(const oh_trace *trace);
 int64_t oh_trace_device_bytes(const oh_trace *trace);
+/* The `driver` bytes that a card must have room for: with all that growth may still add. */
+int64_t oh_trace_grown_bytes(const oh_trace *trace);
 
 /* Of all its rows; negative if it is not timed. */
 double oh_trace_seconds(const oh_trace *trace);
