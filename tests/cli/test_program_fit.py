@@ -1,10 +1,8 @@
 """`ophunt fit` for programs. Each result is checked by plain runs, or by a formula."""
 
-import os
-
 import pytest
 from program import GIB, MIB
-from torch_programs import program_answer, run_program, starts_torch, write_program
+from torch_programs import OTHER_RELEASE, program_answer, run_program, starts_torch, write_program
 
 pytestmark = starts_torch
 
@@ -38,7 +36,7 @@ def test_the_largest_length_fits_and_its_successor_does_not(tmp_path):
     fit = program_answer(script, "fit", "--over", "seq", *CARD, arguments=words, status=0)
     assert fit["max_dim"]["name"] == "seq" and fit["max_batch"] is None
     # Fragmentation sets this limit, and the guess misses it in some releases (docs/pytorch.md).
-    assert fit["trials"] <= 6 or "OPHUNT_TORCH" in os.environ
+    assert fit["trials"] <= 6 or OTHER_RELEASE
     largest = fit["max_dim"]["value"]
     for length, status in ((largest, 0), (largest + 1, 1)):
         options = ("--dim", f"seq={length}", "--no-remedies", *CARD)

@@ -1,10 +1,8 @@
 """Leaks in real programs. Each expected size follows from a shape in the program."""
 
-import os
-
 import pytest
 from program import MIB
-from torch_programs import program_answer, starts_torch, write_program
+from torch_programs import OTHER_RELEASE, program_answer, starts_torch, write_program
 
 pytestmark = starts_torch
 
@@ -87,7 +85,7 @@ def test_the_foreseen_step_is_where_the_program_really_fails(tmp_path):
     step = foreseen["growth"]["oom_iteration"]
     assert 0.98 * real["iteration"] < step < 2 * real["iteration"]
     # How well the blocks pack differs between releases; docs/stopping.md has the bound.
-    if "OPHUNT_TORCH" not in os.environ:
+    if not OTHER_RELEASE:
         assert step == pytest.approx(real["iteration"], rel=0.02)
 
 

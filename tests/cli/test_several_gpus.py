@@ -1,12 +1,11 @@
 """Programs on several virtual GPUs: as rank 0 of many, or as one process with many devices."""
 
 import json
-import os
 from pathlib import Path
 
 import pytest
 from program import MIB, REFERENCE, ophunt, table
-from torch_programs import run_program, starts_torch, torch_python, write_program
+from torch_programs import as_measured, run_program, starts_torch, torch_python, write_program
 
 pytestmark = starts_torch
 WHOLE = "--card", "l40s", "--iters", "all", "--no-remedies"
@@ -70,7 +69,7 @@ def test_each_way_to_shard_divides_the_optimizers_state(tmp_path):
     assert "rank 0 of 4" in assumptions and "NCCL" in assumptions
 
 
-@pytest.mark.skipif("OPHUNT_TORCH" in os.environ, reason="figures of PyTorch 2.11")
+@as_measured
 @pytest.mark.parametrize(("name", "by_torchrun"), [("par-02", True), ("par-18", False)])
 def test_two_gpus_take_what_two_real_ones_took(name, by_torchrun):
     (row,) = (row for row in table("programs/gpu-figures.tsv") if row["id"] == name)

@@ -2,15 +2,20 @@
 
 import csv
 import json
-import os
 import subprocess
 
 import pytest
 from program import BUILD, MIB, REFERENCE, ROOT, table
-from torch_programs import program_answer, run_program, starts_torch, torch_python, write_program
+from torch_programs import (
+    as_measured,
+    program_answer,
+    run_program,
+    starts_torch,
+    torch_python,
+    write_program,
+)
 
 pytestmark = starts_torch
-as_measured = pytest.mark.skipif("OPHUNT_TORCH" in os.environ, reason="figures of PyTorch 2.11")
 WHOLE = "--iters", "all", "--no-remedies"
 
 

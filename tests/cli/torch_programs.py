@@ -12,6 +12,8 @@ from program import ROOT, ophunt, write
 # `-m torch` selects these tests, and the sanitized run leaves them out.
 starts_torch = pytest.mark.torch
 slow = pytest.mark.skipif(not os.environ.get("OPHUNT_SLOW"), reason="slow; OPHUNT_SLOW=1 runs it")
+OTHER_RELEASE = "OPHUNT_TORCH" in os.environ
+as_measured = pytest.mark.skipif(OTHER_RELEASE, reason="figures of PyTorch 2.11")
 
 
 @functools.lru_cache(maxsize=None)
